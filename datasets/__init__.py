@@ -1,0 +1,1 @@
+"""Bundled cases, generators and trace converters."""

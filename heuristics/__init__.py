@@ -1,0 +1,1 @@
+"""Real schedulers, reproduced with their faults."""

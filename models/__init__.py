@@ -1,0 +1,1 @@
+"""Snapshots, questions and plans, and the readers that produce snapshots."""

@@ -1,0 +1,201 @@
+"""Amounts of resources: exact integers inside, Kubernetes quantities outside."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from fractions import Fraction
+from functools import lru_cache
+from typing import Annotated, Any, NoReturn, TypeVar
+
+from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
+
+from preemption_planner.models.errors import quoted
+
+CPU = "cpu"
+LARGEST_QUANTITY = 2**63 - 1
+
+_BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
+_DECIMAL = {letter: 1000**power for power, letter in enumerate("kMGTPE", 1)}
+_FRACTIONS = {"m": Fraction(1, 10**3), "u": Fraction(1, 10**6), "n": Fraction(1, 10**9)}
+_SUFFIXES: dict[str, int | Fraction] = {"": 1, **_BINARY, **_DECIMAL, **_FRACTIONS}
+_QUANTITY = re.compile(r"([+-]?(?:\d{1,40}\.?\d{0,40}|\.\d{1,40})(?:[eE][+-]?\d{1,2})?)\s*([A-Za-z]*)", re.A)
+
+V = TypeVar("V")
+
+
+class FrozenMap(dict[str, V]):
+    """A mapping that many pods can share, because nobody can change it."""
+
+    __slots__ = ()
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (dict(self),)
+
+    def _refuse(self, *_args: object, **_kwargs: object) -> NoReturn:
+        raise TypeError("a snapshot cannot be changed")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+
+class Amounts(FrozenMap[int]):
+    """Resource type to integer: millicores for `cpu`, whole units for the rest."""
+
+    __slots__ = ()
+
+
+NOTHING = Amounts()
+
+
+def type_name(name: str) -> str:
+    return CPU if name == "vcore" else name
+
+
+@lru_cache(maxsize=16384, typed=True)
+def _quantity(kind: str, value: str | float) -> int:
+    match = _QUANTITY.fullmatch(str(value).strip())
+    if not match or match[2] not in _SUFFIXES:
+        raise ValueError(f"{kind}: {quoted(value)} is not a quantity such as 2, 500m, 1.5Gi or 10G")
+    exact = Fraction(Decimal(match[1])) * _SUFFIXES[match[2]] * (1000 if kind == CPU else 1)
+    if exact < 0:
+        raise ValueError(f"{kind}: {quoted(value)} is negative")
+    if exact > LARGEST_QUANTITY:
+        raise ValueError(f"{kind}: {quoted(value)} is too large for a 64-bit integer")
+    return math.ceil(exact)
+
+
+def parse_quantity(kind: str, value: object) -> int:
+    """Read a Kubernetes quantity. As in Kubernetes, a fraction of the smallest unit rounds up."""
+    return _quantity(kind, value if isinstance(value, str | int | float) else quoted(value))
+
+
+def parse_amounts(value: object) -> Amounts:
+    """Read a mapping of quantities, zeros included. An `Amounts` is exact already and passes through."""
+    if isinstance(value, Amounts):
+        return value
+    if not isinstance(value, Mapping):
+        raise ValueError(f"expected amounts such as {{cpu: 2, memory: 8Gi}}, not {quoted(value)}")
+    amounts: dict[str, int] = {}
+    for name, quantity in value.items():
+        if not isinstance(name, str) or not name:
+            raise ValueError(f"{quoted(name)} is not the name of a resource type")
+        kind = type_name(name)
+        if kind in amounts:
+            raise ValueError("cpu and vcore are the same type; give only one")
+        amounts[kind] = parse_quantity(kind, quantity)
+    return Amounts(sorted(amounts.items()))
+
+
+_SIZES: dict[str, Amounts] = {}
+
+
+def parse_size(value: object) -> Amounts:
+    """Like `parse_amounts`, without zeros: asking for none of a type is not asking for it."""
+    if isinstance(value, Amounts):
+        return value if all(value.values()) else Amounts((k, v) for k, v in value.items() if v)
+    if type(value) is not dict:
+        return parse_size(parse_amounts(value))
+    # A cluster has few distinct sizes. The text tells `true` from `1`, which are equal as keys.
+    key = repr(value)
+    size = _SIZES.get(key)
+    if size is None:
+        if len(_SIZES) > 50_000:
+            _SIZES.clear()
+        size = _SIZES[key] = parse_size(parse_amounts(value))
+    return size
+
+
+def is_bytes(kind: str) -> bool:
+    return kind in ("memory", "ephemeral-storage", "storage") or kind.startswith("hugepages-")
+
+
+def gpus(amounts: Mapping[str, int]) -> float:
+    """Whole GPUs of any vendor. A type that ends in `gpu-milli` counts thousandths."""
+    return sum(v / 1000 if k.endswith("milli") else v for k, v in amounts.items() if _GPU.search(k))
+
+
+_GPU = re.compile(r"(^|/)gpu(-milli)?$")
+
+
+def spell(kind: str, amount: int) -> int | str:
+    """The exact quantity, in its shortest usual spelling."""
+    if kind == CPU:
+        return amount // 1000 if amount % 1000 == 0 else f"{amount}m"
+    if amount and is_bytes(kind):
+        units = {**_BINARY, **_DECIMAL}
+        exact = [(amount // unit, suffix) for suffix, unit in units.items() if amount % unit == 0]
+        if exact:
+            return "{}{}".format(*min(exact))
+    return amount
+
+
+def spell_amounts(amounts: Mapping[str, int]) -> dict[str, int | str]:
+    return {kind: spell(kind, amount) for kind, amount in amounts.items()}
+
+
+def human(kind: str, amount: int) -> str:
+    """A bare figure for people: `1.5` cores, `8Gi`. Bytes are rounded to two decimals."""
+    if kind == CPU:
+        return f"{Decimal(amount) / 1000:f}"
+    if is_bytes(kind):
+        for suffix, unit in reversed(_BINARY.items()):
+            if abs(amount) >= unit:
+                return f"{amount / unit:.2f}".rstrip("0").rstrip(".") + suffix
+    return str(amount)
+
+
+def phrase(kind: str, amount: int, *, exact: bool = False) -> str:
+    """A figure with its unit: `1.5 cores`, `8Gi memory`."""
+    if kind == CPU:
+        return f"{human(kind, amount)} {'core' if amount == 1000 else 'cores'}"
+    if kind == "pods":
+        return counted(amount, "pod slot")
+    return f"{spell(kind, amount) if exact else human(kind, amount)} {kind}"
+
+
+def describe(amounts: Mapping[str, int], *, exact: bool = False) -> str:
+    """`6 cores, 24Gi memory`, in the same order every time."""
+    kinds = sorted(amounts, key=lambda kind: (kind != CPU, kind != "memory", kind))
+    return ", ".join(phrase(kind, amounts[kind], exact=exact) for kind in kinds) or "nothing"
+
+
+def describe_size(size: Mapping[str, int], *, exact: bool = False) -> str:
+    """Like `describe`, without the one pod slot that every pod takes."""
+    return describe({k: v for k, v in size.items() if (k, v) != ("pods", 1)} or size, exact=exact)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def total(parts: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    summed: dict[str, int] = {}
+    for part in parts:
+        for kind, amount in part.items():
+            summed[kind] = summed.get(kind, 0) + amount
+    return summed
+
+
+def minus(left: Mapping[str, int], right: Mapping[str, int]) -> dict[str, int]:
+    return total([left, {kind: -amount for kind, amount in right.items()}])
+
+
+def lacking(wanted: Mapping[str, int], available: Mapping[str, int]) -> dict[str, int]:
+    """How much of each wanted type is not available. Empty if all of it is."""
+    return {k: v - available.get(k, 0) for k, v in wanted.items() if v > available.get(k, 0)}
+
+
+def beyond(limit: Mapping[str, int], held: Mapping[str, int], size: Mapping[str, int]) -> dict[str, int]:
+    """How far `held` plus `size` passes `limit`, in the types that both the limit and the size name."""
+    over = {k: held.get(k, 0) + v - limit[k] for k, v in size.items() if k in limit}
+    return {kind: amount for kind, amount in over.items() if amount > 0}
+
+
+_SPELT = PlainSerializer(spell_amounts, return_type=dict[str, int | str])
+_SCHEMA = WithJsonSchema({"type": "object", "additionalProperties": {"type": ["string", "number"]}})
+
+Quota = Annotated[Amounts, PlainValidator(parse_amounts), _SPELT, _SCHEMA]
+Size = Annotated[Amounts, PlainValidator(parse_size), _SPELT, _SCHEMA]

@@ -1,0 +1,61 @@
+"""Writing files whole or not at all."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from gzip import GzipFile
+from pathlib import Path
+from typing import BinaryIO, cast
+
+import yaml
+
+from preemption_planner.models.errors import InputError
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A stream that takes the file's place only once all is written. A `.gz` name compresses it."""
+    given = Path(path)
+    # A device or a pipe, such as /dev/stdout, can be written to but not replaced.
+    in_place = given.exists() and not given.is_file()
+    target = given if in_place else given.resolve()
+    draft = target if in_place else target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("wb") as stream:
+            if given.suffix == ".gz":
+                # No name and no time in the header: the same content gives the same bytes.
+                with GzipFile("", "wb", 6, stream, mtime=0) as packed:
+                    yield cast(BinaryIO, packed)
+            else:
+                yield stream
+        if not in_place:
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from None
+    finally:
+        if not in_place and draft.is_file():
+            draft.unlink()
+
+
+def write_text(path: str | os.PathLike[str], text: str) -> None:
+    with replacing(path) as stream:
+        stream.write(text.encode(errors="backslashreplace"))
+
+
+def as_json(document: object) -> str:
+    return json.dumps(document, indent=2) + "\n"
+
+
+def as_yaml(document: object) -> str:
+    return yaml.dump(document, Dumper=yaml.CSafeDumper, sort_keys=False, default_flow_style=None, width=110)
+
+
+def write_document(path: str | os.PathLike[str], document: object) -> None:
+    """YAML if the name says so, otherwise JSON."""
+    is_yaml = str(path).lower().removesuffix(".gz").endswith((".yaml", ".yml"))
+    write_text(path, as_yaml(document) if is_yaml else as_json(document))

@@ -1,0 +1,1 @@
+"""One module for each outside format. Every reader produces a native snapshot."""

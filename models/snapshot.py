@@ -1,0 +1,161 @@
+"""One partition of a cluster at one instant: the native format."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from itertools import chain
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import FailFast, field_validator, model_validator
+
+from preemption_planner.models.entries import (
+    MOST_PODS,
+    UNSTATED,
+    Allocation,
+    Ask,
+    Budget,
+    FilledTime,
+    Node,
+    Pod,
+    Queue,
+)
+from preemption_planner.models.errors import quoted, suggestion
+from preemption_planner.models.validation import Record
+
+FORMAT = 1
+MOST_NODES = 200_000
+MOST_QUEUES = 100_000
+HOUR = 3600
+
+P = TypeVar("P", bound=Pod)
+
+
+def readable_format(version: int) -> int:
+    if version != FORMAT:
+        raise ValueError(f"this release reads format {FORMAT}, not {version}; a newer release may read it")
+    return version
+
+
+def lineage(path: str) -> list[str]:
+    """A queue and its ancestors, from the queue up to root."""
+    parts = path.split(".")
+    return [".".join(parts[:depth]) for depth in range(len(parts), 0, -1)]
+
+
+class Snapshot(Record):
+    """Once built, every `count` is expanded, every time is stated and every reference is sound.
+
+    `quota_preemption_enabled` is None where the source does not say. `warnings` is what a reader
+    had to assume; every result repeats it.
+    """
+
+    format: int = FORMAT
+    now: FilledTime = UNSTATED
+    preemption_enabled: bool = True
+    quota_preemption_enabled: bool | None = None
+    warnings: tuple[str, ...] = ()
+    queues: Annotated[tuple[Queue, ...], FailFast()] = ()
+    nodes: Annotated[tuple[Node, ...], FailFast()] = ()
+    allocations: Annotated[tuple[Allocation, ...], FailFast()] = ()
+    asks: Annotated[tuple[Ask, ...], FailFast()] = ()
+    budgets: Annotated[tuple[Budget, ...], FailFast()] = ()
+
+    _format = field_validator("format")(readable_format)
+
+    @field_validator("queues", "nodes", "allocations", "asks", "budgets", mode="before")
+    @classmethod
+    def _empty_section(cls, value: object) -> object:
+        return () if value is None else value
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        pods: list[Pod] = [*self.allocations, *self.asks]
+        for what, number, most in (
+            ("allocations and asks, counts included", sum(pod.count for pod in pods), MOST_PODS),
+            ("nodes", len(self.nodes), MOST_NODES),
+            ("queues", len(self.queues), MOST_QUEUES),
+        ):
+            if number > most:
+                raise ValueError(f"there are {number:,} {what}; the limit is {most:,}")
+        self._check_references()
+        now = self.now
+        if now == UNSTATED:
+            times = chain((pod.created for pod in pods), (a.working_since for a in self.allocations))
+            now = max((time for time in times if time != UNSTATED), default=0) + HOUR
+        allocations, asks = _expanded(self.allocations, now), _expanded(self.asks, now)
+        _refuse_repeats("allocations and asks", "id", [pod.id for pod in chain(allocations, asks)])
+        vars(self).update(now=now, allocations=allocations, asks=asks, budgets=self._budgets_of(allocations))
+        return self
+
+    def _check_references(self) -> None:
+        _refuse_repeats("queues", "path", [queue.path for queue in self.queues])
+        _refuse_repeats("nodes", "id", [node.id for node in self.nodes])
+        _refuse_repeats("budgets", "name", [budget.name for budget in self.budgets])
+        parents = {above for queue in self.queues for above in lineage(queue.path)[1:]}
+        leaves = ({queue.path for queue in self.queues} | {"root"}) - parents
+        nodes = {node.id for node in self.nodes}
+        for number, queue in enumerate(self.queues):
+            if queue.user_sharing and queue.path in parents:
+                raise ValueError(f"queues[{number}] ({quoted(queue.path)}): user_sharing is for leaf queues")
+        sections: dict[str, Sequence[Pod]] = {"allocations": self.allocations, "asks": self.asks}
+        for section, field, known in (
+            ("allocations", "queue", leaves),
+            ("allocations", "node", nodes),
+            ("asks", "queue", leaves),
+            ("asks", "required_node", nodes),
+            ("asks", "reserved_node", nodes),
+        ):
+            for number, pod in enumerate(sections[section]):
+                name = getattr(pod, field)
+                if name is not None and name not in known:
+                    cause = _unknown("queue" if field == "queue" else "node", name, known)
+                    if field == "queue" and name in parents:
+                        cause = f"{quoted(name)} is a parent queue; pods belong to leaves"
+                    raise ValueError(f"{section}[{number}] ({quoted(pod.id)}).{field}: {cause}")
+
+    def _budgets_of(self, allocations: Sequence[Allocation]) -> tuple[Budget, ...]:
+        if not self.budgets:
+            return ()
+        copies = {a.id: [a.id] for a in allocations}
+        copies |= {a.id: _copy_names(a.id, a.count) for a in self.allocations if a.count > 1}
+        budgets = []
+        for number, budget in enumerate(self.budgets):
+            for member in budget.members:
+                if member not in copies:
+                    cause = _unknown("allocation", member, copies)
+                    raise ValueError(f"budgets[{number}] ({quoted(budget.name)}).members: {cause}")
+            members = dict.fromkeys(
+                copy for member in dict.fromkeys(budget.members) for copy in copies[member]
+            )
+            budgets.append(budget.model_copy(update={"members": tuple(members)}))
+        return tuple(budgets)
+
+    def to_native(self) -> dict[str, Any]:
+        """The document that `convert` writes. Defaults are left out."""
+        return {"format": FORMAT} | self.model_dump(mode="json", exclude_defaults=True)
+
+
+def _unknown(what: str, name: str, known: Collection[str]) -> str:
+    return f"there is no {what} {quoted(name)}{suggestion(name, known)}"
+
+
+def _refuse_repeats(section: str, field: str, names: Sequence[str]) -> None:
+    if len(set(names)) < len(names):
+        name, times = Counter(names).most_common(1)[0]
+        raise ValueError(f"{section}: the {field} {quoted(name)} is used {times} times")
+
+
+def _copy_names(name: str, count: int) -> list[str]:
+    return [f"{name}-{number}" for number in range(1, count + 1)]
+
+
+def _expanded(entries: Iterable[P], now: float) -> tuple[P, ...]:
+    pods: list[P] = []
+    for pod in entries:
+        if pod.created == UNSTATED:
+            pod = pod.model_copy(update={"created": now - HOUR})
+        if pod.count == 1:
+            pods.append(pod)
+            continue
+        for key, title in zip(_copy_names(pod.id, pod.count), _copy_names(pod.title, pod.count), strict=True):
+            pods.append(pod.model_copy(update={"id": key, "name": pod.name and title, "count": 1}))
+    return tuple(pods)

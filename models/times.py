@@ -1,0 +1,65 @@
+"""Instants and durations, as seconds."""
+
+import re
+from datetime import UTC, date, datetime
+from typing import Annotated
+
+from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
+
+from preemption_planner.models.errors import quoted
+
+_YEAR_5000 = 95_617_584_000
+_NUMBER = r"(?:\d{1,20}\.?\d{0,20}|\.\d{1,20})"
+_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_PART = re.compile(rf"({_NUMBER})({'|'.join(_UNITS)})")
+
+
+def _whole(seconds: float) -> float:
+    return int(seconds) if seconds == int(seconds) else seconds
+
+
+def parse_time(value: object) -> float:
+    """Unix seconds from a number or ISO 8601. A time with no zone is UTC."""
+    if type(value) is int and 0 <= value < _YEAR_5000:
+        return value
+    moment = value
+    if isinstance(value, str):
+        text = value.strip().upper()
+        try:
+            if re.fullmatch(r"[\d.]+(E\+?\d+)?", text):
+                moment = float(text)
+            else:
+                moment = datetime.fromisoformat(re.sub(r" ?(UTC|GMT)$", "", text))
+        except ValueError:
+            moment = None
+    if isinstance(moment, date):
+        stamp = datetime.fromisoformat(moment.isoformat())
+        moment = stamp.replace(tzinfo=stamp.tzinfo or UTC).timestamp()
+    if isinstance(moment, bool) or not isinstance(moment, int | float):
+        raise ValueError(f"{quoted(value)} is not Unix seconds or ISO 8601, such as 2026-01-31T09:30:00Z")
+    if not -_YEAR_5000 < moment < _YEAR_5000:
+        raise ValueError(f"{quoted(value)} is thousands of years away; times are seconds, not milliseconds")
+    return _whole(moment)
+
+
+def parse_duration(value: object) -> float:
+    """Seconds from a number or a Go duration such as `1m30s`."""
+    text = str(value).strip()
+    if re.fullmatch(_NUMBER, text):
+        return _whole(float(text))
+    if text and not _PART.sub("", text):
+        return _whole(sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text)))
+    raise ValueError(f"{quoted(value)} is not a duration such as 30, 30s or 1m30s")
+
+
+def human_duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    parts = zip((*divmod(minutes, 60), rest), "hms", strict=True)
+    return "".join(f"{number}{unit}" for number, unit in parts if number) or "0s"
+
+
+_SECONDS = PlainSerializer(_whole, return_type=int | float)
+_SCHEMA = WithJsonSchema({"type": ["number", "string"]})
+
+Time = Annotated[float, PlainValidator(parse_time), _SECONDS, _SCHEMA]
+Duration = Annotated[float, PlainValidator(parse_duration), _SECONDS, _SCHEMA]

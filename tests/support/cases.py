@@ -1,0 +1,38 @@
+"""The cases with known answers."""
+
+import gzip
+import json
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+
+import yaml
+
+BUNDLED = Path(str(files("preemption_planner.datasets"))) / "data"
+SPARK = BUNDLED / "spark-cluster"
+DATA = Path(__file__).parent.parent / "data"
+REPOSITORY = DATA.parent.parent
+
+
+def _lines(path):
+    with gzip.open(path) as stream:
+        return [json.loads(line) for line in stream]
+
+
+@cache
+def recorded():
+    return _lines(BUNDLED / "recorded.jsonl.gz")
+
+
+@cache
+def statedumps():
+    return _lines(DATA / "statedumps.jsonl.gz")
+
+
+@cache
+def scenarios():
+    return yaml.safe_load((BUNDLED / "scenarios.yaml").read_text())
+
+
+def spark_answers():
+    return json.loads((SPARK / "expected.json").read_text())
