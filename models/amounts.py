@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Annotated, Any, NoReturn, TypeVar
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
+from pydantic_core import core_schema
 
 from preemption_planner.models.errors import quoted
 
@@ -19,7 +20,7 @@ _BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)
 _DECIMAL = {letter: 1000**power for power, letter in enumerate("kMGTPE", 1)}
 _FRACTIONS = {"m": Fraction(1, 10**3), "u": Fraction(1, 10**6), "n": Fraction(1, 10**9)}
 _SUFFIXES: dict[str, int | Fraction] = {"": 1, **_BINARY, **_DECIMAL, **_FRACTIONS}
-_QUANTITY = re.compile(r"([+-]?(?:\d{1,40}\.?\d{0,40}|\.\d{1,40})(?:[eE][+-]?\d{1,2})?)\s*([A-Za-z]*)", re.A)
+_QUANTITY = re.compile(r"([+-]?(?:\d{1,40}\.?\d{0,40}|\.\d{1,40})(?:[eE][+-]?\d{1,2})?)\s*([A-Za-z]*)", re.ASCII)
 
 V = TypeVar("V")
 
@@ -39,6 +40,11 @@ class FrozenMap(dict[str, V]):
         raise TypeError("a snapshot cannot be changed")
 
     __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _source: object, _handler: object) -> core_schema.CoreSchema:
+        # Lets pydantic write the empty default into the JSON Schema; fields have their own validators.
+        return core_schema.dict_schema()
 
 
 class Amounts(FrozenMap[int]):

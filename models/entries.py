@@ -30,7 +30,7 @@ def _no_default(schema: dict[str, object]) -> None:
     schema.pop("default", None)
 
 
-FilledTime = Annotated[Time, Field(json_schema_extra=_no_default)]  # type: ignore[arg-type]
+FilledTime = Annotated[Time, Field(json_schema_extra=_no_default)]
 Factor = Annotated[float, Field(gt=0, le=1e9)]
 
 
