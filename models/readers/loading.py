@@ -1,22 +1,19 @@
 """From a path, a URL or a mapping to a snapshot."""
 
-import json
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-import yaml
-
 from preemption_planner.models.ledger import ledger_of
+from preemption_planner.models.readers.documents import Location, collector_paused, name_of, read_document
 from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.models.validation import validate
 
 
-def load(source: str | Path | Mapping[str, Any]) -> Snapshot:
-    document: object = source
-    if not isinstance(source, Mapping):
-        data = Path(source).read_bytes()
-        document = json.loads(data) if data.lstrip().startswith(b"{") else yaml.safe_load(data)
-    snapshot = validate(Snapshot, document)
-    ledger_of(snapshot)
+def load(source: Location | Mapping[str, Any] | Snapshot, **options: object) -> Snapshot:
+    with collector_paused():
+        if isinstance(source, Mapping | Snapshot):
+            snapshot = source if isinstance(source, Snapshot) else validate(Snapshot, source)
+        else:
+            snapshot = validate(Snapshot, read_document(source), name_of(source))
+        ledger_of(snapshot)
     return snapshot

@@ -1,0 +1,63 @@
+"""Typed views of other programs' output. Fields that we do not name are skipped, not built."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import msgspec
+
+from preemption_planner.models.errors import InputError
+
+# Below this, a file is read whole, which also finds keys that an edit by hand has repeated.
+LARGE_TEXT = 2**23
+
+T = TypeVar("T")
+# YAML leaves the quotes off labels such as `version: 2`.
+Scalar = str | int | float | bool
+
+
+class Shape(msgspec.Struct, rename="camel", gc=False):
+    """Never holds a cycle, so the garbage collector need not track it."""
+
+
+def as_text(value: Scalar) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def unread_sections(text: str) -> dict[str, msgspec.Raw]:
+    """The top-level parts of a large JSON object, each left for `shaped`. Empty for any other text."""
+    try:
+        return msgspec.json.decode(text, type=dict[str, msgspec.Raw]) if len(text) > LARGE_TEXT else {}
+    except (ValueError, RecursionError):
+        return {}
+
+
+def shaped(value: object, shape: type[T], place: str) -> T:
+    """Check plain data or unread JSON against a shape. A null field counts as absent, as it does in Go."""
+    try:
+        if isinstance(value, msgspec.Raw):
+            return msgspec.json.decode(value, type=shape, strict=False)
+        return msgspec.convert(value, shape, strict=False)
+    except ValueError:
+        pass
+    try:
+        plain = msgspec.json.decode(value) if isinstance(value, msgspec.Raw) else value
+        return msgspec.convert(_without_nulls(plain), shape, strict=False)
+    except ValueError as error:
+        cause, _, path = str(error).replace("`", "").partition(" - at ")
+        path = re.sub(r"^.*?\$", "", path)
+        raise InputError(f"{place}{path}: {cause[:1].lower()}{cause[1:300]}") from None
+
+
+def section(document: Mapping[str, Any], key: str, shape: type[T], absent: T) -> T:
+    value = document.get(key)
+    is_null = value is None or (
+        isinstance(value, msgspec.Raw) and len(value) == 4 and bytes(value) == b"null"
+    )
+    return absent if is_null else shaped(value, shape, key)
+
+
+def _without_nulls(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,66 @@
+"""The SNAPSHOT argument and the options that say how to read it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from preemption_planner.models.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Source:
+    snapshot: str
+    queues: str | None = None
+    partition: str | None = None
+    gang: tuple[str, ...] = ()
+    ca_file: str | None = None
+    now: str | None = None
+
+    def load(self) -> "Snapshot":
+        from preemption_planner.models.readers.loading import load
+
+        return load(
+            self.snapshot,
+            queues=self.queues,
+            partition=self.partition,
+            gang=self.gang,
+            ca_file=self.ca_file,
+            now=self.now,
+        )
+
+
+_PARAMETERS = (
+    click.argument("snapshot"),
+    click.option(
+        "--queues",
+        metavar="FILE",
+        help="Use this queue configuration: a queues.yaml, a ConfigMap, Helm values, or 'default'.",
+    ),
+    click.option("--partition", metavar="NAME", help="The partition to read, if there are several."),
+    click.option(
+        "--gang",
+        metavar="SELECTOR",
+        multiple=True,
+        help="Running pods of one application that match these labels die together. Repeatable.",
+    ),
+    click.option("--ca-file", metavar="FILE", help="Certificates to trust when SNAPSHOT is a server."),
+    click.option("--now", metavar="TIME", help="The snapshot's time, as Unix seconds or ISO 8601."),
+)
+
+
+def snapshot_source(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the parameters above, and hand them to the command as one keyword, `source`."""
+
+    @wraps(command)
+    def with_source(*args: Any, **options: Any) -> Any:
+        source = Source(**{field.name: options.pop(field.name) for field in fields(Source)})
+        return command(*args, source=source, **options)
+
+    decorated: Callable[..., Any] = with_source
+    for parameter in reversed(_PARAMETERS):
+        decorated = parameter(decorated)
+    return decorated
