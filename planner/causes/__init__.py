@@ -1,0 +1,1 @@
+"""Why a heuristic lost: the step of its algorithm that made the difference."""

@@ -1,0 +1,44 @@
+"""The engine against the answers of the real scheduler."""
+
+import pytest
+from cases import recorded, scenarios
+
+from preemption_planner.heuristics.yunikorn import node_choice
+from preemption_planner.heuristics.yunikorn.engine import decide
+from preemption_planner.models.ledger import ledger_of
+from preemption_planner.models.question import pose
+from preemption_planner.models.readers.loading import load
+
+
+def answer(case, **variant):
+    ledger = ledger_of(load(case["snapshot"]))
+    return decide(ledger, pose(ledger, **case["question"]), **variant)
+
+
+def differences(planner, **variant):
+    cases = [case for case in recorded() if planner in case]
+    wrong = []
+    for case in cases:
+        decision, real = answer(case, **variant), case[planner]
+        # Any node with room will do for an ask that fits, and the recording names none.
+        node = next(iter(decision.placements.values()), None) if decision.victims else real["node"]
+        ours = [decision.status, node, sorted(decision.victims), sorted(decision.cancelled)]
+        if ours != [real["status"], real["node"], sorted(real["victims"]), sorted(real["cancelled"])]:
+            wrong.append((case["name"], ours, real))
+        assert bool(decision.gave_up_at and decision.reason) == (decision.status == "blocked")
+    return len(cases), wrong
+
+
+@pytest.mark.parametrize("few_nodes", [0, 100], ids=["with bounds", "without bounds"])
+def test_every_recorded_answer(monkeypatch, few_nodes):
+    monkeypatch.setattr(node_choice, "FEW_NODES", few_nodes)
+    assert differences("yunikorn") == (2093, [])
+
+
+def test_every_recorded_answer_of_the_3501_variant():
+    assert differences("yunikorn-3501", counts_free_space=True) == (200, [])
+
+
+@pytest.mark.parametrize("case", [c for c in scenarios() if "yunikorn" in c], ids=lambda case: case["name"])
+def test_reported_problems(case):
+    assert len(answer(case).victims) == case["yunikorn"]
