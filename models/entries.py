@@ -54,7 +54,10 @@ class UserSharing(Record):
 
 
 class Queue(Record):
-    """`preemption` and `preemption_delay` are None where the queue inherits them."""
+    """`preemption` and `preemption_delay` are None where the queue inherits them.
+
+    `from_namespace` lists the limits that a namespace's annotations set, which no child template overrides.
+    """
 
     path: Annotated[Name, AfterValidator(_queue_path)]
     guaranteed: Quota = NOTHING
@@ -65,6 +68,7 @@ class Queue(Record):
     priority_offset: Priority = 0
     limits: tuple[Limit, ...] = ()
     user_sharing: UserSharing | None = None
+    from_namespace: tuple[Literal["guaranteed", "max", "applications"], ...] = ()
 
 
 class Node(Record):

@@ -42,6 +42,19 @@ def parse_time(value: object) -> float:
     return _whole(moment)
 
 
+def lacks_zone(value: object) -> bool:
+    """Whether `parse_time` has to assume that this time is UTC."""
+    try:
+        text = value.isoformat() if isinstance(value, date) else value
+        return (
+            isinstance(text, str)
+            and not text.strip().isdigit()
+            and not datetime.fromisoformat(text.strip().upper()).tzinfo
+        )
+    except ValueError:
+        return False
+
+
 def parse_duration(value: object) -> float:
     """Seconds from a number or a Go duration such as `1m30s`."""
     text = str(value).strip()

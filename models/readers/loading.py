@@ -1,19 +1,158 @@
-"""From a path, a URL or a mapping to a snapshot."""
+"""From a path, a URL, a live cluster or a mapping to a snapshot. The content decides the format."""
 
-from collections.abc import Mapping
+import gc
+import os
+import re
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
+from preemption_planner.models.errors import InputError, ServerError, quoted
 from preemption_planner.models.ledger import ledger_of
-from preemption_planner.models.readers.documents import Location, collector_paused, name_of, read_document
+from preemption_planner.models.readers.config_files import Queues, Setup, read_setup
+from preemption_planner.models.readers.documents import (
+    Location,
+    collector_paused,
+    name_of,
+    parse_text,
+    read_text,
+)
+from preemption_planner.models.readers.gang_selector import with_gangs
+from preemption_planner.models.readers.kube_cluster import read_objects
+from preemption_planner.models.readers.kube_lists import Objects, is_kubernetes, objects_in
+from preemption_planner.models.readers.live_cluster import list_objects
+from preemption_planner.models.readers.notes import Notes, at
+from preemption_planner.models.readers.plain_yaml import TOO_DEEP
+from preemption_planner.models.readers.queue_settings import DEFAULT_PARTITION
+from preemption_planner.models.readers.reconfigure import reconfigured
+from preemption_planner.models.readers.shapes import unread_sections
+from preemption_planner.models.readers.statedump import is_statedump, read_statedump
 from preemption_planner.models.snapshot import Snapshot
+from preemption_planner.models.times import parse_time
 from preemption_planner.models.validation import validate
 
+LIVE_CLUSTER = "kube://"
+# From this many pods, a garbage collection takes long enough to show in the first answer.
+_MANY_PODS = 20_000
 
-def load(source: Location | Mapping[str, Any] | Snapshot, **options: object) -> Snapshot:
-    with collector_paused():
-        if isinstance(source, Mapping | Snapshot):
-            snapshot = source if isinstance(source, Snapshot) else validate(Snapshot, source)
-        else:
-            snapshot = validate(Snapshot, read_document(source), name_of(source))
-        ledger_of(snapshot)
+Source = Location | Mapping[str, Any] | Snapshot
+
+
+def load(
+    source: Source,
+    *,
+    queues: Queues | None = None,
+    partition: str | None = None,
+    gang: str | Sequence[str] | None = None,
+    ca_file: Location | None = None,
+    now: float | str | datetime | None = None,
+) -> Snapshot:
+    """Read a native snapshot, a YuniKorn state dump or Kubernetes objects.
+
+    `source` is a path, `-` for standard input, a scheduler's URL, `kube://CONTEXT`, a mapping or a snapshot.
+    `queues` is a queue configuration to use instead of the source's: a path, a mapping or `"default"`.
+    `gang` is one or more label selectors; the running pods of an application that match one die together.
+
+    Raises `InputError` for bad input, and `ServerError` if a server cannot be read.
+    """
+    if source == "-" and queues == "-":
+        raise InputError("the snapshot and the queue configuration cannot both come from standard input")
+    with at("now"):
+        instant = None if now is None else parse_time(now)
+    try:
+        with collector_paused():
+            setup = None if queues is None else read_setup(queues)
+            snapshot = _snapshot(source, setup, partition, ca_file, instant)
+            if gang is not None and (selectors := [gang] if isinstance(gang, str) else gang):
+                snapshot = with_gangs(snapshot, selectors)
+            notes = Notes()
+            notes.check_zone(now, "now")
+            snapshot = _warned(snapshot, notes)
+            ledger_of(snapshot)
+            if len(snapshot.allocations) > _MANY_PODS:
+                gc.collect()
+    except RecursionError:
+        raise InputError(TOO_DEEP) from None
     return snapshot
+
+
+def _snapshot(
+    source: Source, setup: Setup | None, partition: str | None, ca_file: Location | None, now: float | None
+) -> Snapshot:
+    name, content = _content(source, ca_file)
+    with at(name):
+        if isinstance(content, Objects) or is_kubernetes(content):
+            objects = content if isinstance(content, Objects) else objects_in(content)
+            return read_objects(objects, setup, partition, now)
+        if isinstance(content, Mapping) and is_statedump(content):
+            snapshot = read_statedump(content, partition)
+        elif partition and partition.lower() != DEFAULT_PARTITION and setup is None:
+            raise InputError(f"there is no partition {quoted(partition)}: a native snapshot is one partition")
+        else:
+            snapshot = content if isinstance(content, Snapshot) else _native(content, now)
+    if now is not None:
+        snapshot = snapshot.model_copy(update={"now": now})
+    return snapshot if setup is None else reconfigured(snapshot, setup, partition)
+
+
+def _content(source: object, ca_file: Location | None) -> tuple[str, object]:
+    """What messages call the source, and what it holds."""
+    if isinstance(source, Mapping | Snapshot | list):
+        return "", source
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"a snapshot is a path, a URL or a mapping, not {quoted(source)}")
+    if isinstance(source, str) and source.startswith(LIVE_CLUSTER):
+        return source, list_objects(source.removeprefix(LIVE_CLUSTER), ca_file)
+    if isinstance(source, str) and re.match(r"https?://", source, re.IGNORECASE):
+        return _download(source, ca_file)
+    if (
+        isinstance(source, str)
+        and re.fullmatch(r"[\w.-]+:[0-9]{2,5}/?", source)
+        and not os.path.exists(source)
+    ):
+        raise InputError(f"there is no file {quoted(source)}; for a scheduler, write http://{source}")
+    return name_of(source), _parsed(read_text(source), name_of(source))
+
+
+def _download(url: str, ca_file: Location | None) -> tuple[str, object]:
+    from preemption_planner.models.readers.scheduler_url import fetch, shown, without_token
+
+    name, text = shown(url), fetch(url, ca_file)
+    try:
+        document = _parsed(text, name)
+    except InputError as error:
+        raise ServerError(without_token(str(error))) from None
+    if not isinstance(document, Mapping) or not (
+        "nodes" in document or is_statedump(document) or "items" in document
+    ):
+        raise ServerError(f"{name}: the reply is not a state dump")
+    return name, document
+
+
+def _parsed(text: str, name: str) -> object:
+    sections = unread_sections(text)
+    return sections if is_statedump(sections) or "items" in sections else parse_text(text, name)
+
+
+def _native(document: object, now: float | None) -> Snapshot:
+    if not isinstance(document, Mapping):
+        raise InputError(
+            f"is not a snapshot, a state dump or a list of Kubernetes objects, but {quoted(document)}"
+        )
+    if "partitions" in document or "yunikornDefaults" in document:
+        raise InputError("is a queue configuration, not a snapshot; pass it with --queues")
+    stated = dict(document) if now is None else {**document, "now": now}
+    snapshot = validate(Snapshot, stated)
+    notes = Notes()
+    notes.check_zone(stated.get("now"), "now")
+    for part in ("allocations", "asks"):
+        for entry in stated.get(part) or ():
+            for field in ("created", "checkpointed"):
+                if type(entry) is dict and type(entry.get(field, 0)) is not int:
+                    notes.check_zone(entry[field], str(entry["id"]))
+    return _warned(snapshot, notes)
+
+
+def _warned(snapshot: Snapshot, notes: Notes) -> Snapshot:
+    warnings = notes.warnings()
+    return snapshot.model_copy(update={"warnings": snapshot.warnings + warnings}) if warnings else snapshot

@@ -49,12 +49,13 @@ def shaped(value: object, shape: type[T], place: str) -> T:
         raise InputError(f"{place}{path}: {cause[:1].lower()}{cause[1:300]}") from None
 
 
+def is_null(value: object) -> bool:
+    return value is None or (isinstance(value, msgspec.Raw) and len(value) == 4 and bytes(value) == b"null")
+
+
 def section(document: Mapping[str, Any], key: str, shape: type[T], absent: T) -> T:
     value = document.get(key)
-    is_null = value is None or (
-        isinstance(value, msgspec.Raw) and len(value) == 4 and bytes(value) == b"null"
-    )
-    return absent if is_null else shaped(value, shape, key)
+    return absent if is_null(value) else shaped(value, shape, key)
 
 
 def _without_nulls(value: object) -> object:

@@ -1,0 +1,112 @@
+"""The queues that a configuration defines, and those that it creates on demand."""
+
+from collections.abc import Iterator
+
+from preemption_planner.models.amounts import describe, lacking, total
+from preemption_planner.models.entries import Queue
+from preemption_planner.models.errors import InputError, quoted
+from preemption_planner.models.queue_tree import ROOT
+from preemption_planner.models.readers import queue_settings
+from preemption_planner.models.readers.application_limits import ApplicationLimits
+from preemption_planner.models.readers.config_files import Setup
+from preemption_planner.models.readers.notes import Notes, at
+from preemption_planner.models.readers.queue_config import (
+    LimitConfig,
+    PartitionConfig,
+    QueueConfig,
+    Resources,
+    Template,
+)
+from preemption_planner.models.snapshot import lineage
+from preemption_planner.models.validation import validate
+
+
+class Hierarchy:
+    """One partition. `queues` and `limits` start with the configured queues, and `create` adds to them."""
+
+    def __init__(self, setup: Setup, partition: str | None, notes: Notes) -> None:
+        self._notes = notes
+        for warning in setup.warnings:
+            notes.add(warning)
+        self.configured: dict[str, QueueConfig] = {}
+        self.queues: dict[str, Queue] = {}
+        self.parents = {ROOT}
+        self.limits = ApplicationLimits()
+        with at(setup.source):
+            partitions = {
+                p.name.lower() or queue_settings.DEFAULT_PARTITION: p for p in setup.config.partitions
+            }
+            if len(partitions) < len(setup.config.partitions):
+                raise InputError("two partitions have the same name")
+            self.partition = partitions[queue_settings.choose_partition(partitions, partition, notes)]
+            self._add(ROOT, _root_of(self.partition))
+        for path in self.configured:
+            for fault in self._faults(path):
+                notes.add(f"YuniKorn would reject this configuration, since {fault}", path)
+
+    def switches(self) -> dict[str, bool]:
+        preemption = self.partition.preemption
+        return {
+            "preemption_enabled": preemption.enabled,
+            "quota_preemption_enabled": preemption.quotapreemptionenabled,
+        }
+
+    def create(self, path: str) -> Queue:
+        """Add a dynamic leaf, with the child template of the nearest ancestor that has one."""
+        above = lineage(path)[1:]
+        templates = (self.configured[parent].childtemplate for parent in above if parent in self.configured)
+        self.parents.update(above)
+        self._set(path, next((template for template in templates if template != Template()), Template()), ())
+        return self.queues[path]
+
+    def _add(self, path: str, config: QueueConfig) -> None:
+        if path in self.configured:
+            raise InputError(f"the queue {quoted(path)} is defined twice; names ignore case")
+        self.configured[path] = config
+        self._set(path, config, config.limits)
+        if config.parent or config.queues:
+            self.parents.add(path)
+        for child in config.queues:
+            self._add(f"{path}.{child.name}", child)
+
+    def _set(self, path: str, config: Template, limits: tuple[LimitConfig, ...]) -> None:
+        notes, resources = self._notes, config.resources
+        if resources.max and not any(resources.max.values()):
+            notes.add("a max of nothing but zeros is taken as written, but YuniKorn may ignore it, in", path)
+        fields = {
+            "path": path,
+            "guaranteed": queue_settings.guarantee(resources.guaranteed, path, notes),
+            "max": queue_settings.ceiling(resources.max, path, notes),
+            "limits": queue_settings.owner_limits(limits, path, notes),
+        }
+        self.queues[path] = validate(Queue, fields | queue_settings.policies(config.properties, path, notes))
+        self.limits.of_queue[path] = config.maxapplications
+        self.limits.of_owners[path] = queue_settings.application_limits(limits)
+
+    def _faults(self, path: str) -> Iterator[str]:
+        """Contradictions that the scheduler refuses to load, though they do not stop us from answering."""
+        own = self.configured[path].resources
+        children = total(child.resources.guaranteed for child in self.configured[path].queues)
+        bounds = [
+            ("the guarantee is above the max", own.guaranteed, own.max),
+            ("the children's guarantees add up to more than the guarantee", children, own.guaranteed),
+            ("the children's guarantees add up to more than the max", children, own.max),
+            *(
+                ("the max is above an ancestor's", own.max, self.configured[p].resources.max)
+                for p in lineage(path)[1:]
+            ),
+        ]
+        for fault, amounts, bound in bounds:
+            if over := lacking({kind: amounts[kind] for kind in amounts if kind in bound}, bound):
+                yield f"{fault} (by {describe(over)}) in"
+
+
+def _root_of(partition: PartitionConfig) -> QueueConfig:
+    """YuniKorn supplies a missing root, and a partition's limits are root's."""
+    has_root = [queue.name for queue in partition.queues] == [ROOT]
+    root = partition.queues[0] if has_root else QueueConfig(name=ROOT, queues=partition.queues)
+    if root.resources != Resources():
+        raise InputError("root may not set resources: its maximum is the size of the cluster")
+    if partition.limits and root.limits and partition.limits != root.limits:
+        raise InputError("the partition and root have different limits; keep one list")
+    return root.model_copy(update={"limits": root.limits or partition.limits})

@@ -1,0 +1,314 @@
+"""YuniKorn's full state dump as a snapshot.
+
+The scheduler writes the parts one after another while it runs, so they can disagree. That is a warning.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from preemption_planner.models.amounts import Amounts, total
+from preemption_planner.models.entries import UNSTATED
+from preemption_planner.models.errors import InputError, quoted
+from preemption_planner.models.readers import pod_facts
+from preemption_planner.models.readers import statedump_shapes as dumped
+from preemption_planner.models.readers.application_limits import Submitter
+from preemption_planner.models.readers.assumed_tolerations import TolerationGuesser
+from preemption_planner.models.readers.kube_shapes import YUNIKORN, Tagged
+from preemption_planner.models.readers.notes import Notes, at
+from preemption_planner.models.readers.pod_facts import Fields
+from preemption_planner.models.readers.queue_settings import choose_partition, homes
+from preemption_planner.models.readers.shapes import section
+from preemption_planner.models.readers.statedump_queues import DumpedTree, dumped_amounts
+from preemption_planner.models.snapshot import Snapshot
+from preemption_planner.models.validation import validate
+
+RELEASE = "1.9"
+
+_SECTIONS = {"timestamp", "partitions", "applications", "clusterInfo", "rmDiagnostics", "config", "logLevel"}
+_ENDED = {"Completed", "Failed", "Rejected", "Expired"}
+_REQUIRED_NODE = YUNIKORN + "requiredNode"
+_LABEL = "kubernetes.io/label/"
+
+
+def is_statedump(document: Mapping[str, Any]) -> bool:
+    return len(_SECTIONS & document.keys()) > 1
+
+
+def read_statedump(document: Mapping[str, Any], partition: str | None) -> Snapshot:
+    snapshot = validate(Snapshot, _Dump(document, partition).native())
+    guesser = TolerationGuesser(snapshot)
+    return snapshot.model_copy(update={"asks": tuple(map(guesser.completed, snapshot.asks))})
+
+
+def _bare(partition: str) -> str:
+    """Some parts put the cluster's id in front: `[mycluster]default`."""
+    return partition.rpartition("]")[2].lower()
+
+
+class _Dump:
+    def __init__(self, document: Mapping[str, Any], partition: str | None) -> None:
+        self._document = document
+        self._notes = Notes()
+        partitions = {_bare(p.name): p for p in section(document, "partitions", list[dumped.Partition], [])}
+        self._name = choose_partition(partitions, partition, self._notes)
+        self._partition = partitions[self._name]
+        self._check_release()
+        self._config = self._configuration()
+        roots = [
+            q for q in section(document, "queues", list[dumped.DumpedQueue], []) if self._is_ours(q.partition)
+        ]
+        if not roots:
+            raise InputError(f"the state dump has no queues for the partition {quoted(self._name)}")
+        self._tree = DumpedTree(roots[0], self._config, self._notes)
+        self._nodes = {
+            node.id: node
+            for part in section(document, "nodes", list[dumped.PartitionNodes], [])
+            if self._is_ours(part.partition_name)
+            for node in part.nodes_info
+        }
+        self._apps = [
+            app
+            for app in section(document, "applications", list[dumped.Application], [])
+            if self._is_ours(app.partition) and app.application_state not in _ENDED
+        ]
+        self._cache = section(document, "rmDiagnostics", dumped.Diagnostics, dumped.Diagnostics()).cache
+        if self._cache is None:
+            self._notes.add(
+                "the dump has no rmDiagnostics: assumed that no pod opts out of preemption, that every ask "
+                "may preempt, and that there are no node selectors or taints"
+            )
+        self._cached_pods = {pod.uid or key: pod for key, pod in (self._cache or dumped.Cache()).pods.items()}
+        self._leaves = self._find_leaves()
+        self._sizes: dict[tuple[tuple[str, int], ...], Amounts] = {}
+        self._labels = pod_facts.LabelSets()
+        self._seen: set[str] = set()
+        self._strays: dict[str, list[Amounts]] = {}
+
+    def native(self) -> Fields:
+        allocations = list(self._allocations())
+        asks = list(self._asks())
+        switch, quota = self._partition.preemption_enabled, self._partition.quota_preemption_enabled
+        fields: Fields = {
+            "preemption_enabled": self._config.preemption.enabled if switch is None else switch,
+            "quota_preemption_enabled": self._config.preemption.quota_preemption_enabled
+            if quota is None
+            else quota,
+            "queues": list(self._tree.queues.values()),
+            "nodes": [self._node(node) for node in self._nodes.values()],
+            "allocations": allocations,
+            "asks": asks,
+        }
+        if timestamp := section(self._document, "timestamp", int, 0):
+            fields["now"] = timestamp // 10**6 / 1000
+        else:
+            self._notes.add(
+                "the dump has no timestamp: assumed that it is an hour younger than its newest pod"
+            )
+        return fields | {"warnings": self._notes.warnings()}
+
+    def _is_ours(self, partition: str) -> bool:
+        return _bare(partition) in ("", self._name)
+
+    def _check_release(self) -> None:
+        clusters = section(self._document, "clusterInfo", list[dumped.ClusterInfo], [])
+        versions = {build.build_version for cluster in clusters for build in cluster.rm_build_information}
+        for version in sorted(versions or {""}):
+            if not re.match(rf"v?{re.escape(RELEASE)}(?![0-9])", version):
+                origin = f"YuniKorn {quoted(version)}" if version else "an unknown release"
+                self._notes.add(f"the dump is from {origin}; the yunikorn heuristic reproduces {RELEASE}")
+
+    def _configuration(self) -> dumped.ConfiguredPartition:
+        for partition in section(
+            self._document, "config", dumped.Configuration, dumped.Configuration()
+        ).partitions:
+            if _bare(partition.name or "default") == self._name:
+                return partition
+        self._notes.add("the dump has no configuration: assumed that there are no user or group limits")
+        return dumped.ConfiguredPartition()
+
+    def _find_leaves(self) -> dict[str, str]:
+        """Each application's leaf, by the queue name that it gives."""
+        queues = self._tree.queues
+        named = {app.queue_name for app in self._apps if app.queue_name and (app.allocations or app.requests)}
+        paths = {name: name if name in queues else name.lower() for name in sorted(named)}
+        for path in set(paths.values()) - queues.keys():
+            self._notes.add("assumed to have default settings, since the dump lacks these queues", path)
+        leaves = homes(set(paths.values()), queues, self._notes)
+        for leaf in sorted(leaves.values()):
+            queues.setdefault(leaf, {"path": leaf})
+        return {name: leaves[path] for name, path in paths.items()}
+
+    def _size(self, resource: Mapping[str, int]) -> Amounts:
+        key = tuple(resource.items())
+        if key not in self._sizes:
+            self._sizes[key] = dumped_amounts({name: amount for name, amount in key if amount})
+        return self._sizes[key]
+
+    def _node(self, node: dumped.DumpedNode) -> Fields:
+        foreign = total(pod.resource for pod in node.foreign_allocations)
+        occupied = foreign if node.occupied is None else node.occupied
+        if min(occupied.values(), default=0) < 0:
+            self._notes.add("`occupied` is negative, so the foreign pods were added up instead, on", node.id)
+            occupied = foreign
+        cached = self._cache.nodes.get(node.id) if self._cache else dumped.CachedNode()
+        if cached is None:
+            self._notes.add(
+                "assumed to have no labels or taints, since rmDiagnostics lacks these nodes", node.id
+            )
+            cached = dumped.CachedNode()
+        with at(f"node {node.id}"):
+            taints = pod_facts.taints(cached.taints)
+        return {
+            "id": node.id,
+            "capacity": self._size(node.capacity),
+            "occupied": Amounts(
+                sorted(total([self._size(occupied), *self._strays.get(node.id, ())]).items())
+            ),
+            "schedulable": node.schedulable,
+            "labels": pod_facts.label_set(cached.labels),
+            "taints": taints,
+        }
+
+    def _allocations(self) -> Iterator[Fields]:
+        apps = {app.id: app for app in self._apps if app.queue_name in self._leaves}
+        for app in self._apps:
+            for entry in app.allocations if app.queue_name else ():
+                if entry.node_id not in self._nodes:
+                    self._seen.add(entry.allocation_key)
+                    self._notes.add(
+                        "left out, since the dump lacks their nodes", f"{_title(entry)} on {entry.node_id}"
+                    )
+                elif self._is_new(entry):
+                    yield self._allocation(entry, app, entry.node_id)
+        for node in self._nodes.values():
+            for entry in node.allocations:
+                if not self._is_new(entry):
+                    continue
+                if entry.application_id in apps:
+                    self._notes.add("counted as running, although only their nodes list them", _title(entry))
+                    yield self._allocation(entry, apps[entry.application_id], node.id)
+                else:
+                    self._notes.add(
+                        "these take up room but are never victims, since the dump lacks their applications",
+                        _title(entry),
+                    )
+                    self._strays.setdefault(node.id, []).append(self._size(entry.resource))
+
+    def _is_new(self, entry: dumped.Entry) -> bool:
+        new = entry.allocation_key not in self._seen
+        self._seen.add(entry.allocation_key)
+        return new
+
+    def _pod(self, entry: dumped.Entry, app: dumped.Application) -> tuple[Fields, dumped.CachedPod]:
+        """What allocations and asks share, and the shim's view of the pod."""
+        name = _name(entry)
+        cached = self._cached_pods.get(entry.allocation_key) or self._cached_pods.get(name or "")
+        if cached is None:
+            if self._cache:
+                self._notes.add(
+                    "assumed to have no opt-out, preemption policy or node selector, "
+                    "since rmDiagnostics lacks these pods",
+                    _title(entry),
+                )
+            cached = dumped.CachedPod()
+        tags = entry.allocation_tags
+        labels = cached.labels or {k.removeprefix(_LABEL): v for k, v in tags.items() if k.startswith(_LABEL)}
+        fields: Fields = {
+            "id": entry.allocation_key,
+            "name": name,
+            "app": app.id,
+            "queue": self._leaves[app.queue_name],
+            "resources": self._size(entry.resource),
+            "user": app.user,
+            "groups": app.groups,
+            "priority": entry.priority,
+            "labels": self._labels.of(labels),
+        }
+        if (created := _created(entry)) == UNSTATED:
+            self._notes.add("assumed to be an hour old, since they have no creation time", _title(entry))
+        else:
+            fields["created"] = created
+        return fields, cached
+
+    def _allocation(self, entry: dumped.Entry, app: dumped.Application, node: str) -> Fields:
+        fields, cached = self._pod(entry, app)
+        classes = self._cache.priority_classes if self._cache else {}
+        pod_facts.note_repelling(cached, fields["name"] or fields["id"], self._notes)
+        fields["node"] = node
+        fields["originator"] = entry.originator
+        fields["preempted"] = entry.preempted
+        fields["pinned"] = bool(entry.allocation_tags.get(_REQUIRED_NODE))
+        fields["opt_out"] = pod_facts.opts_out(
+            Tagged(cached.labels, cached.annotations), cached.priority_class_name, classes, self._notes
+        )
+        return fields
+
+    def _asks(self) -> Iterator[Fields]:
+        # Older releases write a reservation as `application|ask`.
+        reserved = {
+            key.rpartition("|")[2]: node.id for node in self._nodes.values() for key in node.reservations
+        }
+        held_back = self._held_back()
+        for app in self._apps:
+            if app.requests and not app.queue_name:
+                self._notes.add("left out, since these applications have no queue", app.id)
+                continue
+            in_place = {g.task_group_name for g in app.placeholder_data if g.count > g.replaced + g.timedout}
+            pending = list(filter(self._is_new, app.requests))
+            unfinished = {entry.task_group_name for entry in pending if entry.placeholder}
+            for entry in pending:
+                fields = self._ask(entry, app)
+                fields["reserved_node"] = reserved.pop(entry.allocation_key, None)
+                fields["over_application_limit"] = app.id in held_back
+                if entry.placeholder:
+                    fields["gang"] = entry.task_group_name or None
+                elif entry.task_group_name in in_place:
+                    fields["replaces_placeholder"] = True
+                    fields["warnings"] += (
+                        (pod_facts.PLACEHOLDERS_PENDING,) if entry.task_group_name in unfinished else ()
+                    )
+                yield fields
+        for key, node in reserved.items():
+            self._notes.add(
+                "reservations were left out, since their asks are not pending", f"{key} on {node}"
+            )
+
+    def _ask(self, entry: dumped.Entry, app: dumped.Application) -> Fields:
+        fields, cached = self._pod(entry, app)
+        with at(f"pod {_title(entry)}"):
+            fields |= pod_facts.node_rules(cached)
+        fields["may_preempt"] = cached.preemption_policy != "Never"
+        fields["triggered_preemption"] = entry.triggered_preemption
+        if required := entry.required_node_id or str(entry.allocation_tags.get(_REQUIRED_NODE, "")):
+            fields |= pod_facts.requiring(required, self._nodes, _title(entry), self._notes)
+        return fields
+
+    def _held_back(self) -> set[str]:
+        running, waiting = [], {}
+        for app in self._apps:
+            submitter = Submitter(self._leaves.get(app.queue_name, app.queue_name), app.user, app.groups)
+            if app.application_state == "Running" or app.allocations or app.id in self._tree.starting:
+                running.append(submitter)
+            elif app.application_state == "Accepted":
+                waiting[app.id] = submitter
+        return self._tree.limits.held_back(running, waiting, self._tree.running)
+
+
+def _name(entry: dumped.Entry) -> str | None:
+    tags = entry.allocation_tags
+    pod = tags.get("kubernetes.io/meta/podName")
+    return f"{tags.get('kubernetes.io/meta/namespace') or 'default'}/{pod}" if pod else None
+
+
+def _title(entry: dumped.Entry) -> str:
+    return _name(entry) or entry.allocation_key
+
+
+def _created(entry: dumped.Entry) -> float:
+    """The tag comes first: the request time of a pod that replaced a placeholder is the placeholder's."""
+    tag = str(entry.allocation_tags.get("creationTime", ""))
+    if tag.isdecimal() and len(tag) < 12:
+        return int(tag)
+    nanoseconds = entry.allocation_time or entry.request_time
+    return nanoseconds / 10**9 if nanoseconds > 0 else UNSTATED
