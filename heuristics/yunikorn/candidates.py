@@ -30,17 +30,23 @@ class Candidates:
     def in_order(self) -> Ints:
         """The rows of the whole cluster's candidates, in victim order."""
         order = _victim_order(self.ledger, self.ties)[0]
-        return order[self.mask[order]]
+        rows: Ints = order[self.mask[order]]
+        return rows
 
 
 def _victim_order(ledger: Ledger, ties: TieOrder) -> tuple[Ints, Ints]:
     """All rows with opted-out pods last, then originators last, then newest first; and the same by node."""
+    columns = ledger.columns
+
+    def standing() -> Ints:
+        age: Ints = np.unique(-columns.created, return_inverse=True)[1]
+        flags: Ints = 2 * columns.opt_out.astype(np.int64) + columns.originator
+        return flags * len(columns) + age
 
     def sort() -> tuple[Ints, Ints]:
-        columns = ledger.columns
-        tied = inverse(tie_ranks(ledger, ties))
-        order = tied[np.lexsort((-columns.created[tied], columns.originator[tied], columns.opt_out[tied]))]
-        return order, np.argsort(ledger.node * len(order) + inverse(order))
+        # One integer key sorts several times faster than its parts would.
+        order = np.argsort(ledger.remember("standing", standing) * len(columns) + tie_ranks(ledger, ties))
+        return order, np.argsort(ledger.node * len(columns) + inverse(order))
 
     return ledger.remember(("victim order", ties), sort)
 
