@@ -8,6 +8,7 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Annotated, Any, NoReturn, TypeVar
 
+import msgspec
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 from pydantic_core import core_schema
 
@@ -95,17 +96,20 @@ def parse_amounts(value: object) -> Amounts:
     return Amounts(sorted(amounts.items()))
 
 
-_SIZES: dict[str, Amounts] = {}
+_SIZES: dict[bytes, Amounts] = {}
+_as_json = msgspec.json.Encoder().encode
 
 
 def parse_size(value: object) -> Amounts:
     """Like `parse_amounts`, without zeros: asking for none of a type is not asking for it."""
-    if isinstance(value, Amounts):
-        return value if all(value.values()) else Amounts((k, v) for k, v in value.items() if v)
     if type(value) is not dict:
-        return parse_size(parse_amounts(value))
+        amounts = parse_amounts(value)
+        return amounts if all(amounts.values()) else Amounts((k, v) for k, v in amounts.items() if v)
     # A cluster has few distinct sizes. The text tells `true` from `1`, which are equal as keys.
-    key = repr(value)
+    try:
+        key = _as_json(value)
+    except TypeError:
+        return parse_size(parse_amounts(value))
     size = _SIZES.get(key)
     if size is None:
         if len(_SIZES) > 50_000:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from itertools import chain
+from operator import attrgetter
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import FailFast, field_validator, model_validator
@@ -104,6 +105,8 @@ class Snapshot(Record):
             ("asks", "required_node", nodes),
             ("asks", "reserved_node", nodes),
         ):
+            if known.issuperset(map(attrgetter(field), sections[section])):
+                continue
             for number, pod in enumerate(sections[section]):
                 name = getattr(pod, field)
                 if name is not None and name not in known:

@@ -59,9 +59,7 @@ def with_gangs(snapshot: Snapshot, selectors: Sequence[str]) -> Snapshot:
     allocations = snapshot.allocations
     for selector in selectors:
         allocations = _marked(allocations, selector, notes)
-    return snapshot.model_copy(
-        update={"allocations": allocations, "warnings": snapshot.warnings + notes.warnings()}
-    )
+    return notes.added_to(snapshot.model_copy(update={"allocations": allocations}))
 
 
 def _marked(allocations: tuple[Allocation, ...], selector: str, notes: Notes) -> tuple[Allocation, ...]:

@@ -21,6 +21,7 @@ from preemption_planner.models.readers.gang_selector import with_gangs
 from preemption_planner.models.readers.kube_cluster import read_objects
 from preemption_planner.models.readers.kube_lists import Objects, is_kubernetes, objects_in
 from preemption_planner.models.readers.live_cluster import list_objects
+from preemption_planner.models.readers.native import prebuilt, read_native
 from preemption_planner.models.readers.notes import Notes, at
 from preemption_planner.models.readers.plain_yaml import TOO_DEEP
 from preemption_planner.models.readers.queue_settings import DEFAULT_PARTITION
@@ -29,7 +30,6 @@ from preemption_planner.models.readers.shapes import unread_sections
 from preemption_planner.models.readers.statedump import is_statedump, read_statedump
 from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.models.times import parse_time
-from preemption_planner.models.validation import validate
 
 LIVE_CLUSTER = "kube://"
 # From this many pods, a garbage collection takes long enough to show in the first answer.
@@ -67,7 +67,7 @@ def load(
                 snapshot = with_gangs(snapshot, selectors)
             notes = Notes()
             notes.check_zone(now, "now")
-            snapshot = _warned(snapshot, notes)
+            snapshot = notes.added_to(snapshot)
             ledger_of(snapshot)
             if len(snapshot.allocations) > _MANY_PODS:
                 gc.collect()
@@ -89,7 +89,7 @@ def _snapshot(
         elif partition and partition.lower() != DEFAULT_PARTITION and setup is None:
             raise InputError(f"there is no partition {quoted(partition)}: a native snapshot is one partition")
         else:
-            snapshot = content if isinstance(content, Snapshot) else _native(content, now)
+            snapshot = content if isinstance(content, Snapshot) else read_native(content, now)
     if now is not None:
         snapshot = snapshot.model_copy(update={"now": now})
     return snapshot if setup is None else reconfigured(snapshot, setup, partition)
@@ -131,28 +131,6 @@ def _download(url: str, ca_file: Location | None) -> tuple[str, object]:
 
 def _parsed(text: str, name: str) -> object:
     sections = unread_sections(text)
-    return sections if is_statedump(sections) or "items" in sections else parse_text(text, name)
-
-
-def _native(document: object, now: float | None) -> Snapshot:
-    if not isinstance(document, Mapping):
-        raise InputError(
-            f"is not a snapshot, a state dump or a list of Kubernetes objects, but {quoted(document)}"
-        )
-    if "partitions" in document or "yunikornDefaults" in document:
-        raise InputError("is a queue configuration, not a snapshot; pass it with --queues")
-    stated = dict(document) if now is None else {**document, "now": now}
-    snapshot = validate(Snapshot, stated)
-    notes = Notes()
-    notes.check_zone(stated.get("now"), "now")
-    for part in ("allocations", "asks"):
-        for entry in stated.get(part) or ():
-            for field in ("created", "checkpointed"):
-                if type(entry) is dict and type(entry.get(field, 0)) is not int:
-                    notes.check_zone(entry[field], str(entry["id"]))
-    return _warned(snapshot, notes)
-
-
-def _warned(snapshot: Snapshot, notes: Notes) -> Snapshot:
-    warnings = notes.warnings()
-    return snapshot.model_copy(update={"warnings": snapshot.warnings + warnings}) if warnings else snapshot
+    if is_statedump(sections) or "items" in sections:
+        return sections
+    return ("allocations" in sections and prebuilt(sections, text)) or parse_text(text, name)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from preemption_planner.models.errors import InputError
+from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.models.text import listed, printable
 from preemption_planner.models.times import lacks_zone
 
@@ -26,6 +27,10 @@ class Notes:
             f"{cause}: {listed(sorted(names))}" if names else cause for cause, names in self._names.items()
         )
         return tuple(map(printable, lines))
+
+    def added_to(self, snapshot: Snapshot) -> Snapshot:
+        new = tuple(warning for warning in self.warnings() if warning not in snapshot.warnings)
+        return snapshot.model_copy(update={"warnings": snapshot.warnings + new}) if new else snapshot
 
 
 @contextmanager

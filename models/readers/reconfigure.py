@@ -37,12 +37,11 @@ def reconfigured(snapshot: Snapshot, setup: Setup, partition: str | None) -> Sna
         **hierarchy.switches(),
         "queues": tuple(queues[path] for path in sorted(queues)),
         "asks": _moved(asks, leaves),
-        "warnings": tuple(dict.fromkeys((*snapshot.warnings, *notes.warnings()))),
     }
     # Unmoved allocations keep their indexes.
     if any(leaves[queue.lower()] != queue for queue in {a.queue for a in snapshot.allocations}):
         changed["allocations"] = _moved(snapshot.allocations, leaves)
-    return hierarchy.limits.applied_to(snapshot.model_copy(update=changed))
+    return hierarchy.limits.applied_to(notes.added_to(snapshot.model_copy(update=changed)))
 
 
 def _carry_over(hierarchy: Hierarchy, path: str, before: dict[str, Queue], tenant: Pod, notes: Notes) -> bool:

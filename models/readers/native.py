@@ -1,0 +1,71 @@
+"""The native format."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import msgspec
+from pydantic import TypeAdapter
+
+from preemption_planner.models.entries import Allocation
+from preemption_planner.models.errors import InputError, quoted
+from preemption_planner.models.readers.notes import Notes
+from preemption_planner.models.snapshot import Snapshot
+from preemption_planner.models.validation import validate
+
+_BATCH = 200
+
+
+def read_native(document: object, now: float | None) -> Snapshot:
+    if not isinstance(document, Mapping):
+        raise InputError(f"is not a snapshot, a state dump or Kubernetes objects, but {quoted(document)}")
+    if "partitions" in document or "yunikornDefaults" in document:
+        raise InputError("is a queue configuration, not a snapshot; pass it with --queues")
+    stated = dict(document) if now is None else {**document, "now": now}
+    snapshot = validate(Snapshot, stated)
+    notes = Notes()
+    notes.check_zone(stated.get("now"), "now")
+    for entry in filter(_may_lack_zone, (*(stated.get("allocations") or ()), *(stated.get("asks") or ()))):
+        notes.check_zone(entry.get("created"), str(entry["id"]))
+        notes.check_zone(entry.get("checkpointed"), str(entry["id"]))
+    return notes.added_to(snapshot)
+
+
+def _may_lack_zone(entry: Any) -> bool:
+    return type(entry) is dict and (type(entry.get("created", 0)) is not int or "checkpointed" in entry)
+
+
+def prebuilt(sections: Mapping[str, msgspec.Raw], text: str) -> dict[str, Any] | None:
+    """A large file's content with its allocations already built, or None unless it is surely faultless.
+
+    Working in small batches keeps the data in the processor's cache, and halves the memory.
+    """
+    try:
+        document = {
+            key: [] if key == "allocations" else msgspec.json.decode(raw) for key, raw in sections.items()
+        }
+        colons = msgspec.json.encode(document).count(b":")
+        entries = msgspec.json.decode(sections["allocations"], type=list[msgspec.Raw])
+        for start in range(0, len(entries), _BATCH):
+            batch = msgspec.json.decode(b"[%b]" % b",".join(entries[start : start + _BATCH]))
+            colons += msgspec.json.encode(batch).count(b":")
+            document["allocations"] += batch if any(map(_may_lack_zone, batch)) else _built(batch)
+    except (ValueError, RecursionError):
+        return None
+    # A repeated key is dropped together with its colon. An escaped colon could make up for it.
+    return document if colons == text.count(":") and "\\u003" not in text else None
+
+
+@cache
+def _adapter() -> TypeAdapter[list[Allocation]]:
+    return TypeAdapter(list[Allocation])
+
+
+def _built(batch: list[Any]) -> list[Allocation]:
+    allocations = _adapter().validate_python(batch)
+    # pydantic's note of which fields were given is half of an allocation's memory, and few notes differ.
+    given: dict[frozenset[str], set[str]] = {}
+    for allocation in allocations:
+        fields = allocation.__pydantic_fields_set__
+        object.__setattr__(allocation, "__pydantic_fields_set__", given.setdefault(frozenset(fields), fields))
+    return allocations
