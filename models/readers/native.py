@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
 
 from preemption_planner.models.entries import Allocation
 from preemption_planner.models.errors import InputError, quoted
@@ -14,6 +15,11 @@ from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.models.validation import validate
 
 _BATCH = 200
+
+
+def json_schema() -> dict[str, Any]:
+    """For editors and validators. It cannot check quantities, times or references; `load` does."""
+    return {"$schema": GenerateJsonSchema.schema_dialect} | Snapshot.model_json_schema()
 
 
 def read_native(document: object, now: float | None) -> Snapshot:

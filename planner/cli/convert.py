@@ -1,0 +1,29 @@
+"""`convert`: any input as a native snapshot."""
+
+import click
+
+from preemption_planner.cli.source import Source, snapshot_source
+
+
+@click.command("convert")
+@snapshot_source
+@click.option(
+    "-o", "--output", metavar="FILE", help="Write here: YAML for .yaml, gzipped for .gz, otherwise JSON."
+)
+@click.option(
+    "--anonymize", "anonymous", is_flag=True, help="Replace every name and label; the answers stay the same."
+)
+def command(source: Source, output: str | None, anonymous: bool) -> None:
+    """Write any input as a native snapshot."""
+    from preemption_planner.models.anonymize import anonymize
+    from preemption_planner.models.files import as_json, write_document
+    from preemption_planner.models.text import printable
+
+    snapshot = source.load()
+    for warning in snapshot.warnings:
+        click.echo(f"warning: {printable(warning)}", err=True)
+    document = (anonymize(snapshot) if anonymous else snapshot).to_native()
+    if output in (None, "-"):
+        click.echo(as_json(document), nl=False)
+    else:
+        write_document(str(output), document)

@@ -1,0 +1,72 @@
+"""The live reader's failures, against prepared replies."""
+
+import json
+import sys
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+from apiserver import write_kubeconfig
+from kube import node, pod
+from replay import replaying
+
+from preemption_planner.models.errors import InputError, ServerError
+from preemption_planner.models.readers.loading import load
+
+
+@pytest.fixture
+def kubeconfig(tmp_path, monkeypatch):
+    pytest.importorskip("kubernetes")
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "config"))
+    monkeypatch.setenv("no_proxy", "*")
+    return lambda url: write_kubeconfig(tmp_path / "config", url, {"test": "secret-token"})
+
+
+def page(items, token=""):
+    return 200, json.dumps({"metadata": {"continue": token}, "items": items}).encode()
+
+
+def test_an_expired_listing_starts_again(kubeconfig):
+    pods = iter([page([pod("stale")], "a"), (410, b"{}"), page([pod("p1")], "b"), page([pod("p2")])])
+
+    def answer(path):
+        return next(pods) if "/pods" in path else page([node()] if "/nodes" in path else None)
+
+    with replaying(answer) as (url, seen):
+        kubeconfig(url)
+        assert [ask.name for ask in load("kube://", queues="default").asks] == ["team/p1", "team/p2"]
+    assert {method for method, _, _ in seen} == {"GET"}
+    queries = [parse_qs(urlsplit(path).query) for _, path, _ in seen if "/pods" in path]
+    assert [query.get("continue") for query in queries] == [None, ["a"], None, ["b"]]
+
+
+@pytest.mark.parametrize(
+    ("reply", "message"),
+    [
+        ((401, b"secret-token"), "401; the context's credentials were refused"),
+        ((200, b"<html>secret-token"), "not a Kubernetes list"),
+        ((200, b'{"items": [', {"Content-Length": 500}), "cannot list Node"),
+        (page([], "same"), "repeats a page"),
+    ],
+)
+def test_failures_are_server_errors(kubeconfig, reply, message):
+    with replaying(lambda _: reply) as (url, _), pytest.raises(ServerError, match=message) as failure:
+        kubeconfig(url)
+        load("kube://test")
+    assert "secret-token" not in str(failure.value)
+
+
+def test_a_bad_kubeconfig_is_bad_input(kubeconfig):
+    with replaying(lambda _: page([])) as (url, _):
+        path = kubeconfig(url)
+        with pytest.raises(InputError, match="cannot use the kubeconfig.*absent"):
+            load("kube://absent")
+    path.write_text("token: secret-token: [")
+    with pytest.raises(InputError, match="malformed") as failure:
+        load("kube://test")
+    assert "secret-token" not in str(failure.value)
+
+
+def test_without_the_extra_it_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "kubernetes", None)
+    with pytest.raises(InputError, match=r"preemption-planner\[kubernetes\]"):
+        load("kube://")

@@ -1,0 +1,171 @@
+import copy
+import json
+import random
+
+import jsonschema
+import pytest
+import yaml
+from cases import BUNDLED, SPARK, recorded, scenarios
+from click.testing import CliRunner
+from kube import warned
+
+from preemption_planner.cli import convert, schema
+from preemption_planner.models.errors import InputError
+from preemption_planner.models.readers import shapes
+from preemption_planner.models.readers.loading import load
+
+SMALL = {
+    "queues": [{"path": "root.a", "guaranteed": {"cpu": 2}}],
+    "nodes": [{"id": "n1", "capacity": {"cpu": 8, "memory": "8Gi"}}],
+    "allocations": [
+        {
+            "id": "p",
+            "app": "x",
+            "queue": "root.a",
+            "node": "n1",
+            "resources": {"cpu": 1},
+            "created": 1767225600,
+        }
+    ],
+}
+
+
+def with_pod(**fields):
+    return SMALL | {"allocations": [SMALL["allocations"][0] | fields]}
+
+
+@pytest.fixture(params=["whole", "in parts"])
+def from_file(request, tmp_path, monkeypatch):
+    """Loads text by each of the two routes: that of small files, and that of large ones."""
+    if request.param == "in parts":
+        monkeypatch.setattr(shapes, "LARGE_TEXT", 0)
+
+    def read(text):
+        (tmp_path / "f").write_text(text)
+        return load(tmp_path / "f")
+
+    return read
+
+
+def test_files_equal_mappings(from_file):
+    for case in recorded()[::100]:
+        assert from_file(json.dumps(case["snapshot"])) == load(case["snapshot"])
+    for name in ("statedump.json", "kubectl.json"):
+        text = (SPARK / name).read_text()
+        assert from_file(text) == load(json.loads(text))
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        {"created": "2026-01-01T00:00:00Z"},
+        {"created": "2026-01-01 01:00:00+01:00"},
+        {"created": "1767225600"},
+        {"created": 1767225600.0},
+        {"resources": {"vcore": "1000m"}},
+        {"resources": {"cpu": "1e0", "memory": 0}},
+    ],
+)
+def test_other_spellings_change_nothing(from_file, spelling):
+    assert from_file(json.dumps(with_pod(**spelling))) == load(SMALL)
+    assert from_file(yaml.safe_dump(with_pod(**spelling))) == load(SMALL)
+
+
+def test_a_time_without_a_zone_is_utc_and_says_so(from_file):
+    snapshot = from_file(json.dumps(with_pod(created="2026-01-01T00:00:00")))
+    assert snapshot.allocations[0].created == 1767225600
+    assert warned(snapshot, "UTC", "p")
+    assert warned(load(SMALL, now="2026-01-02"), "UTC", "now")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (json.dumps(with_pod(node="n2")), r"allocations\[0\] \('p'\).node: there is no node 'n2'"),
+        (json.dumps(with_pod(queue="root.b")), "there is no queue 'root.b'"),
+        (
+            json.dumps(with_pod(resources={"cpu": "2 cores"})),
+            r"\('p'\).resources: cpu: '2 cores' is not a quantity",
+        ),
+        (json.dumps(with_pod(resources={"cpu": True})), "not a quantity"),
+        (json.dumps(with_pod(priorty=1)), "unknown key 'priorty'; did you mean 'priority'"),
+        (json.dumps(with_pod(count=10**12)), "count"),
+        (json.dumps(SMALL | {"allocations": SMALL["allocations"] * 2}), "the id 'p' is used 2 times"),
+        (json.dumps(SMALL | {"format": 2}), "reads format 1, not 2"),
+        (json.dumps(SMALL).replace('"app": "x"', '"app": "x", "app": "y"'), "'app' is given twice"),
+        (json.dumps(SMALL).replace('"nodes"', '"allocations": [], "nodes"'), "'allocations' is given twice"),
+        (json.dumps(SMALL)[:-20], "is cut off"),
+        ("[1, 2]", "is not a snapshot"),
+        ("connection refused", "is not a snapshot"),
+        ((SPARK / "queues.yaml").read_text(), "pass it with --queues"),
+    ],
+)
+def test_bad_input_names_the_file_the_place_and_the_cause(from_file, text, message):
+    with pytest.raises(InputError, match=f"f: .*{message}"):
+        from_file(text)
+
+
+def test_options_that_cannot_apply_are_refused():
+    for source, options, message in [
+        (SMALL, {"partition": "gpu"}, "one partition"),
+        (SMALL, {"now": "yesterday"}, "now: 'yesterday'"),
+        ("-", {"queues": "-"}, "standard input"),
+        ("localhost:9080", {}, "write http://localhost:9080"),
+        (7, {}, "a path, a URL or a mapping"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            load(source, **options)
+
+
+def test_now_replaces_the_time_of_any_source():
+    for source in (SMALL, load(SMALL), SPARK / "statedump.json", SPARK / "kubectl.json"):
+        assert load(source, now="2027-01-01T00:00:00Z").now == 1798761600
+
+
+def places(value):
+    for key in range(len(value)) if isinstance(value, list) else value if isinstance(value, dict) else ():
+        yield value, key
+        yield from places(value[key])
+
+
+@pytest.mark.parametrize("name", ["native", "statedump.json", "kubectl.json", "queues.yaml"])
+def test_a_wrong_value_anywhere_is_read_or_refused_but_never_crashes(name):
+    parse = yaml.safe_load if name.endswith("yaml") else json.loads
+    document = (
+        copy.deepcopy(recorded()[700]["snapshot"]) if name == "native" else parse((SPARK / name).read_text())
+    )
+    # One place for each distinct field, told apart by the keys beside it.
+    fields = {
+        (str(key), *list(holder)[:2]) if isinstance(holder, dict) else len(holder): (holder, key)
+        for holder, key in places(document)
+    }
+    rng, refused = random.Random(name), 0
+    for holder, key in rng.choices(list(fields.values()), k=250):
+        original = holder[key]
+        holder[key] = rng.choice(
+            [None, True, -1, 1e300, 10**30, "", "x.y", "\ud800", [], [None], {}, {"a": []}]
+        )
+        try:
+            load(SMALL, queues=document) if name == "queues.yaml" else load(document)
+        except InputError:
+            refused += 1
+        holder[key] = original
+    assert refused > 20
+
+
+@pytest.mark.parametrize("name", ["out.json", "out.yaml", "out.json.gz"])
+@pytest.mark.parametrize("source", ["statedump.json", "kubectl.json"])
+def test_convert_writes_a_file_that_loads_to_the_same_snapshot(tmp_path, source, name):
+    result = CliRunner().invoke(convert.command, [str(SPARK / source), "-o", str(tmp_path / name)])
+    assert (result.exit_code, result.stdout) == (0, "")
+    assert load(tmp_path / name) == load(SPARK / source)
+
+
+def test_the_bundled_schema_is_current_and_accepts_real_snapshots():
+    printed = json.loads(CliRunner().invoke(schema.command).stdout)
+    assert printed == json.loads((BUNDLED / "snapshot.schema.json").read_text())
+    validator = jsonschema.Draft202012Validator(printed)
+    converted = json.loads(CliRunner().invoke(convert.command, [str(SPARK / "kubectl.json")]).stdout)
+    for document in (converted, *(case["snapshot"] for case in (*recorded()[::100], *scenarios()))):
+        validator.validate(document)
+    assert not validator.is_valid(with_pod(priorty=1))
