@@ -57,7 +57,9 @@ def decide(ledger: Ledger, question: Question, options: Mapping[str, object]) ->
                 *why_nothing(result, {ask.queue for ask in demand}, settings, units), cancelled
             )
     if not decision.victims and _any_fits(ledger.cancelling(decision.cancelled), asks):
-        decision = Decision("fits", cancelled=decision.cancelled)
+        # Of many asks some may still be stuck, so the reason for evicting nothing is kept.
+        stuck = decision if len(asks) > 1 else Decision("fits", cancelled=decision.cancelled)
+        decision = replace(stuck, status="fits")
     return replace(decision, warnings=tuple(_warnings(ledger, settings, units, cluster.total)))
 
 

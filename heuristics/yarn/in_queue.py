@@ -45,7 +45,9 @@ def _fullness(queue: QueueState) -> float:
 def qualifies(debt: Debt, settings: Settings) -> bool:
     leaf = debt.leaf
     full_enough = single(_fullness(leaf)) >= single(settings.minimum_threshold)
-    return debt.hungry and not leaf.disabled and len(leaf.apps) >= 2 and full_enough
+    # YARN also visits leaves where no app asks for anything, but finds no claim there.
+    contested = len(leaf.apps) >= 2 and any(app.pending for app in leaf.apps)
+    return debt.hungry and not leaf.disabled and contested and full_enough
 
 
 def _assign_ideals(leaf: QueueState, owed: int, accounts: Sequence[Account]) -> None:

@@ -113,7 +113,7 @@ class _Mapper:
             minimum_allocation=self.minimum_allocation or own_minimum or units.minimum_allocation,
             order_policy=self.settings.order_policy or sharing.order,
         )
-        if not pending and not self.settings.intra_queue_enabled:
+        if not pending:
             return leaf
         stated = (sharing.user_limit or NOTHING).get(units.kind)
         return with_user_limits(leaf, sharing, None if stated is None else units.down(stated))

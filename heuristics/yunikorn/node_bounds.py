@@ -1,10 +1,11 @@
 """The best score that each node could get, for all nodes at once, so that few need the real passes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from preemption_planner.heuristics.yunikorn.candidates import Candidates
+from preemption_planner.heuristics.yunikorn.guarantees import Scratch
 from preemption_planner.heuristics.yunikorn.node_passes import Score
 from preemption_planner.models.columns import LARGEST_TOTAL, Ints, Mask
 from preemption_planner.models.entries import Ask
@@ -32,6 +33,26 @@ def _by_node(values: Ints | Mask, starts: Ints) -> Ints:
     return np.diff(_running(values)[starts])
 
 
+def _can_give_within_family(
+    candidates: Candidates, ask: Ask, sizes: Mapping[str, Ints], surplus: Mapping[str, Ints]
+) -> Mask:
+    """Only earlier candidates under the same topmost guarantee can use up what a leaf has to give."""
+    ledger, rows = candidates.ledger, candidates.by_node
+    tree, scratch, leaf = ledger.tree, Scratch(ledger, ask), ledger.leaf[rows]
+    top = np.arange(len(tree.paths))
+    for path in candidates.remaining:
+        if counted := scratch.counted(path):
+            top[tree.number[path]] = tree.number[counted[-1].path]
+    family = ledger.node[rows] * len(top) + top[leaf]
+    order = np.argsort(family, kind="stable")
+    eldest = np.searchsorted(family[order], family[order])
+    can_give = np.zeros(len(rows), np.bool_)
+    for kind, size in sizes.items():
+        running = _running(size[order])
+        can_give[order] |= running[:-1] - running[eldest] < surplus[kind][leaf[order]]
+    return can_give
+
+
 def _fewest_victims(candidates: Candidates, ask: Ask) -> tuple[Ints, Mask]:
     """For each node a number that its plan cannot be shorter than, and whether it can have a plan.
 
@@ -54,6 +75,9 @@ def _fewest_victims(candidates: Candidates, ask: Ask) -> tuple[Ints, Mask]:
             possible &= np.diff(running[starts]) >= lack
             largest = np.maximum.reduceat(np.append(size, 0), starts[:-1])
             fewest = np.maximum(fewest, -(-lack // np.maximum(largest, 1)))
+    # The finer test needs a sort, which pays only where guarantees are tight.
+    if np.count_nonzero(helps & ~can_give) > len(counts) // 2:
+        can_give = _can_give_within_family(candidates, ask, sizes, surplus)
     certain = can_give & helps
     # Victims are of other leaves, so removing them adds nothing to a guarantee of the ask's own leaf.
     for kind, amount in ledger.tree[ask.queue].guaranteed.items():

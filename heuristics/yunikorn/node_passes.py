@@ -11,7 +11,7 @@ from preemption_planner.models.entries import Allocation, Ask
 
 
 class Refusal(NamedTuple):
-    """A candidate that a guarantee kept from being taken, and what remained of that guarantee."""
+    """A candidate that the ask's leaf could not absorb, and what remained of that leaf's guarantee."""
 
     candidate: Allocation
     remaining: dict[str, int]
@@ -30,15 +30,14 @@ class Score(NamedTuple):
 class NodePlan:
     """`victims` are a plan only if nothing is `missing`.
 
-    `skipped` are the candidates whose leaf could not give. `too_large` is the one that the ask's leaf
-    could not absorb, which ended the first pass.
+    `skipped` are the candidates whose leaf could not give. `too_large` ended the first pass.
     """
 
     node: int
     candidates: list[Allocation]
     missing: dict[str, int]
     victims: list[Allocation] = field(default_factory=list)
-    skipped: list[Refusal] = field(default_factory=list)
+    skipped: list[Allocation] = field(default_factory=list)
     too_large: Refusal | None = None
 
     @property
@@ -62,7 +61,7 @@ def _first_pass(plan: NodePlan, scratch: Scratch, ask: Ask) -> list[Allocation]:
     missing, front, back = plan.missing, [], []
     for pod in plan.candidates:
         if not scratch.can_give(pod.queue):
-            plan.skipped.append(Refusal(pod, scratch.remaining(pod.queue)))
+            plan.skipped.append(pod)
             continue
         scratch.remove(pod.queue, pod.resources)
         # It is the victim's size that must fit the asking queue's guarantee here, not the ask's.
@@ -82,7 +81,7 @@ def _first_pass(plan: NodePlan, scratch: Scratch, ask: Ask) -> list[Allocation]:
 def _second_pass(plan: NodePlan, scratch: Scratch, pods: Sequence[Allocation]) -> None:
     for pod in pods:
         if not scratch.can_give(pod.queue):
-            plan.skipped.append(Refusal(pod, scratch.remaining(pod.queue)))
+            plan.skipped.append(pod)
             continue
         scratch.remove(pod.queue, pod.resources)
         plan.victims.append(pod)

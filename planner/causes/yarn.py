@@ -8,10 +8,10 @@ from preemption_planner.models.plan import Cause
 
 def yarn_cause(setback: Setback) -> Cause:
     heuristic = setback.heuristic
-    if not setback.victims:
+    if not setback.victims and setback.verdict == "missed":
         has_debt = heuristic.gave_up_at in ("round-budget", "containers", "in-queue")
         quirk = YarnQuirk.NOTHING_TO_TAKE if has_debt else YarnQuirk.NOTHING_DUE
-        return quirk.because(f"{heuristic.reason or 'no queue owes anything'}; {setback.best_plan()}")
+        return quirk.because(f"{heuristic.reason or 'takes the ask to fit already'}; {setback.best_plan()}")
     if useless := [pod for pod in setback.victims if pod.execution == "opportunistic"]:
         victims = counted(len(setback.victims), "victim")
         return YarnQuirk.OPPORTUNISTIC_VICTIMS.because(

@@ -223,3 +223,12 @@ class TestUserLimits:
         ledger, leaf = self.limited({"minimum_percent": 10, "minimum_allocation": {"memory": "2Gi"}})
         assert share_of(ledger, "root.a", "bo") == {"memory": 18 * 2**30}
         assert leaf.user_limits["bo"] == 18 * 1024
+
+
+def test_when_only_some_asks_fit_it_still_says_why_nothing_is_evicted():
+    document = cluster(
+        [running("task", 3, gibibytes=33)], [pod("small", "root.b"), pod("large", "root.b", 20)]
+    )
+    decision = answer(document)
+    assert (decision.status, decision.gave_up_at) == ("fits", "round-budget")
+    assert answer(document, {"ask": "small"}).reason is None

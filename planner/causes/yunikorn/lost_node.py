@@ -53,7 +53,7 @@ def passed_over(attempt: Attempt, plan: NodePlan, best: Sequence[Allocation]) ->
     lost = [pod for pod in best if pod.node == node and pod.id not in taken]
     if cause := refused_from_the_start(attempt, lost):
         return cause
-    skipped = {refusal.candidate.id for refusal in plan.skipped}
+    skipped = {pod.id for pod in plan.skipped}
     if plan.missing and plan.too_large and any(pod.id not in skipped for pod in lost):
         return too_large(attempt, plan.too_large, f"its search of {node}")
     scratch = Scratch(ledger, ask)
