@@ -47,7 +47,7 @@ def prebuilt(sections: Mapping[str, msgspec.Raw], text: str) -> dict[str, Any] |
     Working in small batches keeps the data in the processor's cache, and halves the memory.
     """
     try:
-        document = {
+        document: dict[str, Any] = {
             key: [] if key == "allocations" else msgspec.json.decode(raw) for key, raw in sections.items()
         }
         colons = msgspec.json.encode(document).count(b":")

@@ -27,6 +27,13 @@ _WORDS = {
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "map", "seq")}
 _TAGS = {None, "!", *_TYPED_TAGS, *(f"tag:yaml.org,2002:{name}" for name in ("str", "timestamp", "binary"))}
 
+# Hard to see in an editor, and the parser's own words do not name them.
+_SLIPS = {
+    "```": "remove the Markdown fence",
+    "\t": "indent with spaces, not tabs",
+    "\xa0": "there is a no-break space on this line or the one before",
+}
+
 
 def parse_yaml(text: str) -> object:
     """The one document, a list if there are several, or None. Raises ValueError."""
@@ -37,6 +44,8 @@ def parse_yaml(text: str) -> object:
         place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
         cut_off = mark is not None and not text[mark.index :].strip()
         cause = " ".join(filter(None, [error.problem, error.context]))
+        nearby = text.splitlines()[max(0, mark.line - 1) : mark.line + 1] if mark else []
+        cause = next((hint for sign, hint in _SLIPS.items() if any(sign in line for line in nearby)), cause)
         raise ValueError(f"{place}{'is cut off' if cut_off else 'not valid YAML'}: {cause}") from None
     except yaml.YAMLError as error:
         raise ValueError(f"not JSON or YAML: {str(error).splitlines()[0]}") from None

@@ -8,18 +8,17 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from preemption_planner.models.amounts import Amounts, total
-from preemption_planner.models.entries import UNSTATED
 from preemption_planner.models.errors import InputError, quoted
 from preemption_planner.models.readers import pod_facts
 from preemption_planner.models.readers import statedump_shapes as dumped
 from preemption_planner.models.readers.application_limits import Submitter
 from preemption_planner.models.readers.assumed_tolerations import TolerationGuesser
-from preemption_planner.models.readers.kube_shapes import YUNIKORN, Tagged
 from preemption_planner.models.readers.notes import Notes, at
 from preemption_planner.models.readers.pod_facts import Fields
 from preemption_planner.models.readers.queue_settings import choose_partition, homes
 from preemption_planner.models.readers.shapes import section
-from preemption_planner.models.readers.statedump_queues import DumpedTree, dumped_amounts
+from preemption_planner.models.readers.statedump_pods import DumpedPods, title_of
+from preemption_planner.models.readers.statedump_queues import DumpedTree
 from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.models.validation import validate
 
@@ -27,8 +26,6 @@ RELEASE = "1.9"
 
 _SECTIONS = {"timestamp", "partitions", "applications", "clusterInfo", "rmDiagnostics", "config", "logLevel"}
 _ENDED = {"Completed", "Failed", "Rejected", "Expired"}
-_REQUIRED_NODE = YUNIKORN + "requiredNode"
-_LABEL = "kubernetes.io/label/"
 
 
 def is_statedump(document: Mapping[str, Any]) -> bool:
@@ -78,10 +75,8 @@ class _Dump:
                 "the dump has no rmDiagnostics: assumed that no pod opts out of preemption, that every ask "
                 "may preempt, and that there are no node selectors or taints"
             )
-        self._cached_pods = {pod.uid or key: pod for key, pod in (self._cache or dumped.Cache()).pods.items()}
         self._leaves = self._find_leaves()
-        self._sizes: dict[tuple[tuple[str, int], ...], Amounts] = {}
-        self._labels = pod_facts.LabelSets()
+        self._pods = DumpedPods(self._cache, self._leaves, self._nodes, self._notes)
         self._seen: set[str] = set()
         self._strays: dict[str, list[Amounts]] = {}
 
@@ -99,7 +94,7 @@ class _Dump:
             "allocations": allocations,
             "asks": asks,
         }
-        if timestamp := section(self._document, "timestamp", int, 0):
+        if timestamp := section(self._document, "timestamp", dumped.Nanoseconds, 0.0):
             fields["now"] = timestamp // 10**6 / 1000
         else:
             self._notes.add(
@@ -139,12 +134,6 @@ class _Dump:
             queues.setdefault(leaf, {"path": leaf})
         return {name: leaves[path] for name, path in paths.items()}
 
-    def _size(self, resource: Mapping[str, int]) -> Amounts:
-        key = tuple(resource.items())
-        if key not in self._sizes:
-            self._sizes[key] = dumped_amounts({name: amount for name, amount in key if amount})
-        return self._sizes[key]
-
     def _node(self, node: dumped.DumpedNode) -> Fields:
         foreign = total(pod.resource for pod in node.foreign_allocations)
         occupied = foreign if node.occupied is None else node.occupied
@@ -161,9 +150,9 @@ class _Dump:
             taints = pod_facts.taints(cached.taints)
         return {
             "id": node.id,
-            "capacity": self._size(node.capacity),
+            "capacity": self._pods.size(node.capacity),
             "occupied": Amounts(
-                sorted(total([self._size(occupied), *self._strays.get(node.id, ())]).items())
+                sorted(total([self._pods.size(occupied), *self._strays.get(node.id, ())]).items())
             ),
             "schedulable": node.schedulable,
             "labels": pod_facts.label_set(cached.labels),
@@ -177,72 +166,30 @@ class _Dump:
                 if entry.node_id not in self._nodes:
                     self._seen.add(entry.allocation_key)
                     self._notes.add(
-                        "left out, since the dump lacks their nodes", f"{_title(entry)} on {entry.node_id}"
+                        "left out, since the dump lacks their nodes", f"{title_of(entry)} on {entry.node_id}"
                     )
                 elif self._is_new(entry):
-                    yield self._allocation(entry, app, entry.node_id)
+                    yield self._pods.allocation(entry, app, entry.node_id)
         for node in self._nodes.values():
             for entry in node.allocations:
                 if not self._is_new(entry):
                     continue
                 if entry.application_id in apps:
-                    self._notes.add("counted as running, although only their nodes list them", _title(entry))
-                    yield self._allocation(entry, apps[entry.application_id], node.id)
+                    self._notes.add(
+                        "counted as running, although only their nodes list them", title_of(entry)
+                    )
+                    yield self._pods.allocation(entry, apps[entry.application_id], node.id)
                 else:
                     self._notes.add(
                         "these take up room but are never victims, since the dump lacks their applications",
-                        _title(entry),
+                        title_of(entry),
                     )
-                    self._strays.setdefault(node.id, []).append(self._size(entry.resource))
+                    self._strays.setdefault(node.id, []).append(self._pods.size(entry.resource))
 
     def _is_new(self, entry: dumped.Entry) -> bool:
         new = entry.allocation_key not in self._seen
         self._seen.add(entry.allocation_key)
         return new
-
-    def _pod(self, entry: dumped.Entry, app: dumped.Application) -> tuple[Fields, dumped.CachedPod]:
-        """What allocations and asks share, and the shim's view of the pod."""
-        name = _name(entry)
-        cached = self._cached_pods.get(entry.allocation_key) or self._cached_pods.get(name or "")
-        if cached is None:
-            if self._cache:
-                self._notes.add(
-                    "assumed to have no opt-out, preemption policy or node selector, "
-                    "since rmDiagnostics lacks these pods",
-                    _title(entry),
-                )
-            cached = dumped.CachedPod()
-        tags = entry.allocation_tags
-        labels = cached.labels or {k.removeprefix(_LABEL): v for k, v in tags.items() if k.startswith(_LABEL)}
-        fields: Fields = {
-            "id": entry.allocation_key,
-            "name": name,
-            "app": app.id,
-            "queue": self._leaves[app.queue_name],
-            "resources": self._size(entry.resource),
-            "user": app.user,
-            "groups": app.groups,
-            "priority": entry.priority,
-            "labels": self._labels.of(labels),
-        }
-        if (created := _created(entry)) == UNSTATED:
-            self._notes.add("assumed to be an hour old, since they have no creation time", _title(entry))
-        else:
-            fields["created"] = created
-        return fields, cached
-
-    def _allocation(self, entry: dumped.Entry, app: dumped.Application, node: str) -> Fields:
-        fields, cached = self._pod(entry, app)
-        classes = self._cache.priority_classes if self._cache else {}
-        pod_facts.note_repelling(cached, fields["name"] or fields["id"], self._notes)
-        fields["node"] = node
-        fields["originator"] = entry.originator
-        fields["preempted"] = entry.preempted
-        fields["pinned"] = bool(entry.allocation_tags.get(_REQUIRED_NODE))
-        fields["opt_out"] = pod_facts.opts_out(
-            Tagged(cached.labels, cached.annotations), cached.priority_class_name, classes, self._notes
-        )
-        return fields
 
     def _asks(self) -> Iterator[Fields]:
         # Older releases write a reservation as `application|ask`.
@@ -258,7 +205,7 @@ class _Dump:
             pending = list(filter(self._is_new, app.requests))
             unfinished = {entry.task_group_name for entry in pending if entry.placeholder}
             for entry in pending:
-                fields = self._ask(entry, app)
+                fields = self._pods.ask(entry, app)
                 fields["reserved_node"] = reserved.pop(entry.allocation_key, None)
                 fields["over_application_limit"] = app.id in held_back
                 if entry.placeholder:
@@ -274,16 +221,6 @@ class _Dump:
                 "reservations were left out, since their asks are not pending", f"{key} on {node}"
             )
 
-    def _ask(self, entry: dumped.Entry, app: dumped.Application) -> Fields:
-        fields, cached = self._pod(entry, app)
-        with at(f"pod {_title(entry)}"):
-            fields |= pod_facts.node_rules(cached)
-        fields["may_preempt"] = cached.preemption_policy != "Never"
-        fields["triggered_preemption"] = entry.triggered_preemption
-        if required := entry.required_node_id or str(entry.allocation_tags.get(_REQUIRED_NODE, "")):
-            fields |= pod_facts.requiring(required, self._nodes, _title(entry), self._notes)
-        return fields
-
     def _held_back(self) -> set[str]:
         running, waiting = [], {}
         for app in self._apps:
@@ -293,22 +230,3 @@ class _Dump:
             elif app.application_state == "Accepted":
                 waiting[app.id] = submitter
         return self._tree.limits.held_back(running, waiting, self._tree.running)
-
-
-def _name(entry: dumped.Entry) -> str | None:
-    tags = entry.allocation_tags
-    pod = tags.get("kubernetes.io/meta/podName")
-    return f"{tags.get('kubernetes.io/meta/namespace') or 'default'}/{pod}" if pod else None
-
-
-def _title(entry: dumped.Entry) -> str:
-    return _name(entry) or entry.allocation_key
-
-
-def _created(entry: dumped.Entry) -> float:
-    """The tag comes first: the request time of a pod that replaced a placeholder is the placeholder's."""
-    tag = str(entry.allocation_tags.get("creationTime", ""))
-    if tag.isdecimal() and len(tag) < 12:
-        return int(tag)
-    nanoseconds = entry.allocation_time or entry.request_time
-    return nanoseconds / 10**9 if nanoseconds > 0 else UNSTATED

@@ -12,7 +12,8 @@ from preemption_planner.models.readers.shapes import Shape
 
 # In the scheduler's units: millicores of `vcore`, and whole units of the rest.
 Resource = dict[str, Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]]
-Nanoseconds = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+# A float, because tools such as jq rewrite numbers of this size with an exponent.
+Nanoseconds = Annotated[float, msgspec.Meta(ge=-1e19, le=1e19)]
 
 
 class Partition(Shape):

@@ -126,6 +126,13 @@ def test_nulls_extra_fields_and_requests_that_are_allocated_change_nothing(dump)
     assert load(dump | {"eventStreams": None}) == clean
 
 
+def test_a_tool_that_rewrites_large_numbers_as_floats_changes_nothing(dump):
+    rewritten = json.loads(
+        json.dumps(dump), parse_int=lambda text: float(text) if len(text) > 17 else int(text)
+    )
+    assert load(rewritten) == load(dump)
+
+
 def test_references_to_missing_things_are_warnings(dump):
     dump["nodes"][0]["nodesInfo"].remove(node(dump, "worker-3"))
     dump["queues"][0]["children"].remove(queue(dump, "root.system"))
