@@ -1,5 +1,6 @@
 """Finding the queue configuration in the forms that people keep it in."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -32,6 +33,8 @@ def read_setup(queues: Queues) -> Setup:
     """From `default`, or from a bare `queues.yaml`, ConfigMaps or Helm values in a file or a mapping."""
     if queues == "default":
         return Setup("the default configuration", DEFAULT_CONFIG, {})
+    if not isinstance(queues, str | os.PathLike | Mapping):
+        raise InputError(f"queues is a path, a mapping or 'default', not {quoted(queues)}")
     source = "queues" if isinstance(queues, Mapping) else name_of(queues)
     document = queues if isinstance(queues, Mapping) else read_document(queues)
     with at(source):

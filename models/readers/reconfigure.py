@@ -10,6 +10,7 @@ from preemption_planner.models.readers.notes import Notes
 from preemption_planner.models.readers.placement import Submission, place
 from preemption_planner.models.readers.queue_settings import RECOVERY_QUEUE, homes
 from preemption_planner.models.snapshot import Snapshot, lineage
+from preemption_planner.models.validation import validate
 
 P = TypeVar("P", bound=Pod)
 
@@ -25,7 +26,7 @@ def reconfigured(snapshot: Snapshot, setup: Setup, partition: str | None) -> Sna
         if not _carry_over(hierarchy, path, before, tenants[path], notes):
             undecided.add(path)
     leaves = homes(tenants, hierarchy.queues, notes)
-    queues = {leaf: Queue(path=leaf) for leaf in sorted(leaves.values())} | hierarchy.queues
+    queues = {leaf: validate(Queue, {"path": leaf}) for leaf in sorted(leaves.values())} | hierarchy.queues
     for path, leaf in leaves.items():
         if path in before and before[path].user_sharing:
             queues[leaf] = queues[leaf].model_copy(update={"user_sharing": before[path].user_sharing})
