@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from itertools import chain
-from operator import attrgetter
+from operator import itemgetter
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import FailFast, field_validator, model_validator
@@ -69,25 +69,37 @@ class Snapshot(Record):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        pods: list[Pod] = [*self.allocations, *self.asks]
+        ids, counts, created, queues, hosts = fields_of(
+            self.allocations, "id", "count", "created", "queue", "node"
+        )
+        copies = sum(counts)
         for what, number, most in (
-            ("allocations and asks, counts included", sum(pod.count for pod in pods), MOST_PODS),
+            (
+                "allocations and asks, counts included",
+                copies + sum(ask.count for ask in self.asks),
+                MOST_PODS,
+            ),
             ("nodes", len(self.nodes), MOST_NODES),
             ("queues", len(self.queues), MOST_QUEUES),
         ):
             if number > most:
                 raise ValueError(f"there are {number:,} {what}; the limit is {most:,}")
-        self._check_references()
+        self._check_references({"queue": set(queues), "node": set(hosts)})
         now = self.now
         if now == UNSTATED:
-            times = chain((pod.created for pod in pods), (a.working_since for a in self.allocations))
+            times = chain(
+                created, (a.created for a in self.asks), (a.working_since for a in self.allocations)
+            )
             now = max((time for time in times if time != UNSTATED), default=0) + HOUR
-        allocations, asks = _expanded(self.allocations, now), _expanded(self.asks, now)
-        _refuse_repeats("allocations and asks", "id", [pod.id for pod in chain(allocations, asks)])
+        allocations, asks = self.allocations, _expanded(self.asks, now)
+        if copies > len(allocations) or UNSTATED in created:
+            allocations = _expanded(allocations, now)
+            ids = [allocation.id for allocation in allocations]
+        _refuse_repeats("allocations and asks", "id", [*ids, *(ask.id for ask in asks)])
         vars(self).update(now=now, allocations=allocations, asks=asks, budgets=self._budgets_of(allocations))
         return self
 
-    def _check_references(self) -> None:
+    def _check_references(self, named_by_allocations: dict[str, set[str]]) -> None:
         _refuse_repeats("queues", "path", [queue.path for queue in self.queues])
         _refuse_repeats("nodes", "id", [node.id for node in self.nodes])
         _refuse_repeats("budgets", "name", [budget.name for budget in self.budgets])
@@ -105,7 +117,7 @@ class Snapshot(Record):
             ("asks", "required_node", nodes),
             ("asks", "reserved_node", nodes),
         ):
-            if known.issuperset(map(attrgetter(field), sections[section])):
+            if section == "allocations" and named_by_allocations[field] <= known:
                 continue
             for number, pod in enumerate(sections[section]):
                 name = getattr(pod, field)
@@ -135,6 +147,12 @@ class Snapshot(Record):
     def to_native(self) -> dict[str, Any]:
         """The document that `convert` writes. Defaults are left out."""
         return {"format": FORMAT} | self.model_dump(mode="json", exclude_defaults=True)
+
+
+def fields_of(entries: Iterable[Record], *fields: str) -> list[list[Any]]:
+    """Several fields in one pass. On a large cluster, reaching an entry costs more than reading it."""
+    values = list(chain.from_iterable(map(itemgetter(*fields), map(vars, entries))))
+    return [values[start :: len(fields)] for start in range(len(fields))]
 
 
 def _unknown(what: str, name: str, known: Collection[str]) -> str:

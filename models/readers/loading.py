@@ -3,7 +3,8 @@
 import gc
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
@@ -26,14 +27,15 @@ from preemption_planner.models.readers.notes import Notes, at
 from preemption_planner.models.readers.plain_yaml import TOO_DEEP
 from preemption_planner.models.readers.queue_settings import DEFAULT_PARTITION
 from preemption_planner.models.readers.reconfigure import reconfigured
-from preemption_planner.models.readers.shapes import unread_sections
+from preemption_planner.models.readers.shapes import LARGE_TEXT, unread_sections
 from preemption_planner.models.readers.statedump import is_statedump, read_statedump
 from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.models.times import parse_time
 
 LIVE_CLUSTER = "kube://"
-# From this many pods, a garbage collection takes long enough to show in the first answer.
-_MANY_PODS = 20_000
+# Python 3.12 starts with a few hundred frozen objects. More than this are a program's own, and stay frozen.
+_FROZEN_BY_CALLER = 1000
+_MANY_OBJECTS = 50_000
 
 Source = Location | Mapping[str, Any] | Snapshot
 
@@ -60,7 +62,7 @@ def load(
     with at("now"):
         instant = None if now is None else parse_time(now)
     try:
-        with collector_paused():
+        with collector_paused(), _kept_from_collector(source):
             setup = None if queues is None else read_setup(queues)
             snapshot = _snapshot(source, setup, partition, ca_file, instant)
             if gang is not None and (selectors := [gang] if isinstance(gang, str) else gang):
@@ -69,11 +71,31 @@ def load(
             notes.check_zone(now, "now")
             snapshot = notes.added_to(snapshot)
             ledger_of(snapshot)
-            if len(snapshot.allocations) > _MANY_PODS:
-                gc.collect()
     except RecursionError:
         raise InputError(TOO_DEEP) from None
     return snapshot
+
+
+@contextmanager
+def _kept_from_collector(source: Source) -> Iterator[None]:
+    """Move what a large file yields straight to the oldest generation.
+
+    Otherwise the garbage collector walks all of it three times on its way there, during the first answers.
+    """
+    is_large = (
+        isinstance(source, str | os.PathLike)
+        and os.path.isfile(source)
+        and os.path.getsize(source) > LARGE_TEXT
+    )
+    if is_large:
+        # The move hides older garbage from the collector's schedule, so that goes first.
+        gc.collect()
+    yield
+    if is_large and gc.get_freeze_count() < _FROZEN_BY_CALLER:
+        gc.freeze()
+        gc.unfreeze()
+    elif gc.get_count()[0] > _MANY_OBJECTS:
+        gc.collect()
 
 
 def _snapshot(

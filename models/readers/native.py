@@ -15,6 +15,7 @@ from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.models.validation import validate
 
 _BATCH = 200
+_EVERY_FIELD = set(Allocation.model_fields)
 
 
 def json_schema() -> dict[str, Any]:
@@ -69,9 +70,7 @@ def _adapter() -> TypeAdapter[list[Allocation]]:
 
 def _built(batch: list[Any]) -> list[Allocation]:
     allocations = _adapter().validate_python(batch)
-    # pydantic's note of which fields were given is half of an allocation's memory, and few notes differ.
-    given: dict[frozenset[str], set[str]] = {}
+    # pydantic's note of which fields were given is half of an allocation's memory, and nothing reads it.
     for allocation in allocations:
-        fields = allocation.__pydantic_fields_set__
-        object.__setattr__(allocation, "__pydantic_fields_set__", given.setdefault(frozenset(fields), fields))
+        object.__setattr__(allocation, "__pydantic_fields_set__", _EVERY_FIELD)
     return allocations
