@@ -14,6 +14,7 @@ from preemption_planner.models.readers.config_files import Queues, read_setup
 from preemption_planner.models.readers.notes import at
 from preemption_planner.models.readers.reconfigure import reconfigured
 from preemption_planner.models.snapshot import Snapshot
+from preemption_planner.models.text import listed
 from preemption_planner.models.times import human_duration
 from preemption_planner.models.validation import validate
 
@@ -76,7 +77,7 @@ def _with_new_pods(snapshot: Snapshot, fields: Mapping[str, Any], *, limits_know
     ask = validate(Ask, {"id": NEW_POD, "app": "new-app", **fields})
     pose(ledger, queue=ask.queue)
     warnings = [
-        f"no node has any {quoted(kind)}{suggestion(kind, ledger.capacity)}"
+        f"no node has any {quoted(kind)}; nodes have {listed(sorted(ledger.capacity), most=8)}"
         for kind in ask.resources
         if kind not in ledger.capacity
     ]

@@ -99,6 +99,25 @@ def test_the_server_accepts_our_evictions_and_checks_their_uids(server):
     assert load("kube://admin") == snapshot
 
 
+def test_kubectl_can_send_an_eviction(server, tmp_path):
+    snapshot = load("kube://admin")
+    (item,) = evictions(snapshot, plan(snapshot, ask="serving/ranker-1"))["items"]
+    path = "/api/v1/namespaces/{namespace}/pods/{name}/eviction?dryRun=All".format_map(item["metadata"])
+    kubectl = [
+        "kubectl",
+        f"--kubeconfig={server[1]}",
+        f"--cache-dir={tmp_path}",
+        "create",
+        "--raw",
+        path,
+        "-f",
+        "-",
+    ]
+    assert (
+        json.loads(subprocess.check_output(kubectl, input=json.dumps(item).encode()))["status"] == "Success"
+    )
+
+
 def test_a_disruption_budget_is_read_live(server):
     client, _ = server
     path = "/apis/policy/v1/namespaces/serving/poddisruptionbudgets"

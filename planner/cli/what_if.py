@@ -1,0 +1,109 @@
+"""`what-if`: the answers today beside those under a proposal."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from preemption_planner.cli.source import Source, snapshot_source
+
+if TYPE_CHECKING:
+    from preemption_planner.models.snapshot import Snapshot
+
+
+def _pairs(text: str, option: str) -> dict[str, str]:
+    pairs = [[side.strip() for side in part.split("=")] for part in text.split(",")]
+    if not all(len(pair) == 2 and pair[0] for pair in pairs) or len({pair[0] for pair in pairs}) < len(pairs):
+        raise click.BadParameter(
+            f"{text!r} is not NAME=VALUE,NAME=VALUE with each name once", param_hint=option
+        )
+    return {name: value for name, value in pairs}
+
+
+def _node_sizes(texts: tuple[str, ...]) -> dict[str, dict[str, str]]:
+    sizes = {}
+    for text in texts:
+        node, _, amounts = text.rpartition(":")
+        if not node or node in sizes:
+            raise click.BadParameter(
+                "give each node once, as in worker-1:cpu=8,memory=32Gi", param_hint="--shrink"
+            )
+        sizes[node] = _pairs(amounts, "--shrink")
+    return sizes
+
+
+def _new_pod(queue: str | None, options: dict[str, Any]) -> dict[str, Any] | None:
+    given = {field: value for field, value in options.items() if value not in (None, ())}
+    if queue is None and not given:
+        return None
+    if queue is None or "resources" not in given:
+        raise click.UsageError("a new pod needs both --submit QUEUE and --resources")
+    for field in given.keys() & {"resources", "node_selector"}:
+        given[field] = _pairs(given[field], "--" + field.replace("_", "-"))
+    return {"queue": queue, **given}
+
+
+def _today(source: Source, queues: str | None) -> "Snapshot":
+    from preemption_planner.models.errors import InputError
+    from preemption_planner.models.readers.config_files import FETCH_COMMAND
+
+    try:
+        return replace(source, queues=queues).load()
+    except InputError as error:
+        # The reader's advice names --queues, which here is the proposal.
+        if FETCH_COMMAND in str(error):
+            raise InputError(str(error).replace("--queues", "--today")) from None
+        raise
+
+
+@click.command("what-if")
+@snapshot_source
+@click.option("--today", metavar="FILE", help="Today's queue configuration, if SNAPSHOT lacks it.")
+@click.option(
+    "--shrink", metavar="NODE:AMOUNTS", multiple=True, help="What a node keeps: n1:cpu=8,memory=32Gi."
+)
+@click.option("--submit", metavar="QUEUE", help="Add a pending pod to this queue.")
+@click.option("--resources", metavar="AMOUNTS", help="The new pod's size: cpu=4,nvidia.com/gpu=8.")
+@click.option("--count", type=int, help="This many new pods, which must start together.")
+@click.option("--priority", type=int, help="The new pod's priority.  [default: 0]")
+@click.option("--user", metavar="NAME", help="The new pod's user.")
+@click.option("--group", "groups", metavar="NAME", multiple=True, help="One of that user's groups.")
+@click.option("--node-selector", metavar="LABELS", help="Labels that the new pod's node must have: zone=a.")
+@click.option("--objective", metavar="NAME", default="victims", show_default=True, help="As for plan.")
+@click.option("--time-limit", metavar="SECONDS", default=10.0, show_default=True, help="For each answer.")
+@click.option("--format", "form", type=click.Choice(["table", "json"]), default="table", show_default=True)
+def command(
+    source: Source,
+    today: str | None,
+    shrink: tuple[str, ...],
+    submit: str | None,
+    objective: str,
+    time_limit: float,
+    form: str,
+    **pod: Any,
+) -> None:
+    """Preview a queue configuration, a node shrink or a new pod.
+
+    Here --queues is the proposed configuration, and it is compared with the snapshot's own.
+    """
+    from tqdm import tqdm
+
+    from preemption_planner.models.files import as_json
+    from preemption_planner.models.text import printable
+    from preemption_planner.proposals.changes import Preview
+    from preemption_planner.proposals.proposal import Proposal
+    from preemption_planner.proposals.table import changes_table
+
+    if [source.snapshot, source.queues, today].count("-") > 1:
+        raise click.UsageError("only one file can come from standard input")
+    proposal = Proposal(source.queues, source.partition, _node_sizes(shrink), _new_pod(submit, pod))
+    preview = Preview(_today(source, today), proposal, objective, time_limit)
+    changes = list(tqdm(preview, unit="question", delay=1, leave=False, disable=None))
+    warnings = list(preview.proposed.snapshot.warnings)
+    for warning in dict.fromkeys([*warnings, *(w for change in changes for w in change.warnings)]):
+        click.echo(f"warning: {printable(warning)}", err=True)
+    if form == "json":
+        results = [change.model_dump(mode="json") for change in changes]
+        click.echo(as_json({"results": results, "warnings": warnings}), nl=False)
+    else:
+        click.echo(changes_table(changes, preview.proposed))

@@ -1,0 +1,108 @@
+"""What a proposal changes, for people."""
+
+from collections import Counter
+from collections.abc import Sequence
+from textwrap import wrap
+
+from tabulate import tabulate
+
+from preemption_planner.models.amounts import counted, describe
+from preemption_planner.models.ledger import Ledger
+from preemption_planner.models.likeness import ask_shape
+from preemption_planner.models.plan import Comparison, Victim
+from preemption_planner.models.text import listed, printable
+from preemption_planner.proposals.changes import Change
+
+_HEADERS = ("Question", "Today", "Proposed")
+# With the gaps between them, 100 columns.
+_WIDTHS = (26, 35, 35)
+_MOST_VICTIMS = 6
+_EFFECTS = {
+    "new": "new",
+    "starts": "starts",
+    "stuck": "gets stuck",
+    "over": "goes over",
+    "relieved": "back under",
+    "victims": "victims differ",
+    "unchanged": "unchanged",
+    "unknown": "unknown",
+}
+_TOTALS = {
+    "new": "new",
+    "starts": "can now start",
+    "stuck": "stuck",
+    "over": "over a limit",
+    "relieved": "back under a limit",
+    "victims": "with different victims",
+    "unknown": "unknown",
+    "unchanged": "unchanged",
+}
+
+
+def changes_table(changes: Sequence[Change], proposed: Ledger) -> str:
+    """Only what differs is listed. Identical asks of one application share their rows."""
+    alike: dict[object, list[Change]] = {}
+    for change in changes:
+        if change.matters:
+            ask = proposed.asks.get(change.question.ask or "")
+            alike.setdefault((ask.app, ask_shape(proposed, ask)) if ask else change.question, []).append(
+                change
+            )
+    rows = [
+        [_wrapped(lines, width) for lines, width in zip(row, _WIDTHS, strict=True)]
+        for group in alike.values()
+        for row in _rows(group[0], len(group))
+    ]
+    if not rows:
+        return f"Nothing changes for the {counted(len(changes), 'question')} asked."
+    table = tabulate(rows, _HEADERS, disable_numparse=True)
+    return f"{table}\n\n{_wrapped(_summary(changes), 100)}"
+
+
+def _wrapped(lines: Sequence[str], width: int) -> str:
+    parts = (wrap(printable(line), width, subsequent_indent="  ", break_on_hyphens=False) for line in lines)
+    return "\n".join(part for wrapped in parts for part in wrapped)
+
+
+def _rows(change: Change, copies: int) -> list[list[list[str]]]:
+    """A heading, the best plans, and YuniKorn's. Each cell is a list of lines."""
+    title = change.name + (f" x{copies:,}" if copies > 1 else "")
+    best = change.after and change.after.optimal
+    if best and (gang := len(best.placements) + len(best.unplaced)) > 1:
+        title += f" (gang of {gang:,})"
+    if not change.question.ask:
+        title = f"{'node' if change.question.node else 'queue'} {title}"
+    rows = [[[title], [], [f"over by {describe(change.excess)}"] if change.excess else []]]
+    for side, effect in (("best", change.effect), ("yunikorn", change.heuristic_effect)):
+        pair = () if effect == "unchanged" else (change.before, change.after)
+        answers = [_answer(both, best=side == "best") for both in pair] or [[], []]
+        rows.append([[f"- {side}: {_EFFECTS[effect]}"], *answers])
+    return rows
+
+
+def _answer(both: Comparison | None, *, best: bool) -> list[str]:
+    if both is None:
+        return ["-"]
+    plan = both.optimal if best else both.heuristic
+    place = f" on {listed(sorted(set(plan.placements.values())))}" if plan.placements else ""
+    if plan.status == "preempt":
+        doubt = ", unproven" if best and not plan.proven else ""
+        doubt += ", too few" if not best and both.verdict == "short" else ""
+        return [f"evicts {len(plan.victims):,}{place}{doubt}", *_victims(plan.victims)]
+    if plan.closest and plan.closest.victims:
+        return [f"blocked; the closest evicts {len(plan.closest.victims):,}", *_victims(plan.closest.victims)]
+    if plan.status == "fits":
+        return [f"fits{place}"]
+    return [f"{plan.status}: {plan.reason}" if best and plan.reason else plan.status]
+
+
+def _victims(victims: Sequence[Victim]) -> list[str]:
+    lines = [f"  {victim.title}" for victim in victims[:_MOST_VICTIMS]]
+    return lines + ([f"  and {len(victims) - len(lines):,} more"] if len(victims) > len(lines) else [])
+
+
+def _summary(changes: Sequence[Change]) -> list[str]:
+    effects: Counter[str] = Counter(change.effect for change in changes)
+    totals = ", ".join(f"{effects[effect]:,} {words}" for effect, words in _TOTALS.items() if effects[effect])
+    caveat = ["Each answer stands alone: they do not add up."] if len(changes) > 1 else []
+    return [*caveat, f"With the best plans: {totals}."]
