@@ -91,6 +91,10 @@ class Plan(Result):
     placements: dict[str, str] = Field(default_factory=dict)
     unplaced: list[str] = Field(default_factory=list)
     victims: list[Victim] = Field(default_factory=list)
+    collateral: list[Victim] = Field(
+        default_factory=list, description="Gang-mates that die with a heuristic's victims; `cost` counts them"
+    )
+    spared: list[str] = Field(default_factory=list, description="Allocations that the caller ruled out")
     cancelled: list[Cancellation] = Field(default_factory=list)
     cost: Cost = Cost()
     bound: Cost | None = Field(default=None, description="If not proven: no such plan costs less")

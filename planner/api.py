@@ -1,0 +1,80 @@
+"""`plan`, `compare` and `check`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from preemption_planner.checker.check import faults_in
+from preemption_planner.comparison import compare_with
+from preemption_planner.heuristic_choice import UserHeuristic, heuristic_for
+from preemption_planner.models.plan import Comparison, Fault, Plan
+from preemption_planner.models.question import open_questions, pose
+from preemption_planner.models.snapshot import Snapshot
+from preemption_planner.models.validation import validate
+from preemption_planner.optimal import best_plan
+from preemption_planner.request import ledger_for, request_for
+from preemption_planner.writeup import decision_in
+
+
+def plan(
+    snapshot: Snapshot,
+    *,
+    ask: str | None = None,
+    node: str | None = None,
+    queue: str | None = None,
+    asks: Sequence[str] | None = None,
+    objective: str = "victims",
+    time_limit: float = 10,
+    spare: Sequence[str] = (),
+) -> Plan:
+    """The best legal plan for one ask, a shrunken node, a queue above its max, or `asks` together.
+
+    `asks` is a list or `"all"`. `spare` names running pods that must not be victims.
+    """
+    ledger = ledger_for(snapshot)
+    return best_plan(request_for(ledger, pose(ledger, ask, node, queue, asks), objective, time_limit, spare))
+
+
+def compare(
+    snapshot: Snapshot,
+    *,
+    ask: str | None = None,
+    node: str | None = None,
+    queue: str | None = None,
+    asks: Sequence[str] | None = None,
+    heuristic: str | UserHeuristic = "yunikorn",
+    options: Mapping[str, object] | None = None,
+    objective: str = "victims",
+    time_limit: float = 10,
+) -> Comparison:
+    """What a heuristic would do, beside the best legal plan, with a verdict."""
+    ledger = ledger_for(snapshot)
+    request = request_for(ledger, pose(ledger, ask, node, queue, asks), objective, time_limit)
+    return compare_with(request, heuristic_for(heuristic, options))
+
+
+def plan_each(
+    snapshot: Snapshot, *, objective: str = "victims", time_limit: float = 10, spare: Sequence[str] = ()
+) -> Iterator[Plan]:
+    """A plan for every open question, each on its own: the answers do not add up."""
+    for question in open_questions(ledger_for(snapshot)):
+        yield plan(snapshot, **question.model_dump(), objective=objective, time_limit=time_limit, spare=spare)
+
+
+def compare_each(
+    snapshot: Snapshot,
+    *,
+    heuristic: str | UserHeuristic = "yunikorn",
+    options: Mapping[str, object] | None = None,
+    objective: str = "victims",
+    time_limit: float = 10,
+) -> Iterator[Comparison]:
+    """A comparison for every open question that the heuristic can answer, each on its own."""
+    ledger, chosen = ledger_for(snapshot), heuristic_for(heuristic, options)
+    for question in filter(chosen.answers, open_questions(ledger)):
+        yield compare_with(request_for(ledger, question, objective, time_limit), chosen)
+
+
+def check(snapshot: Snapshot, plan: Plan | Mapping[str, Any]) -> list[Fault]:
+    """Every rule that the plan breaks. It judges legality, not whether the plan is the best."""
+    ledger, checked = ledger_for(snapshot), validate(Plan, plan, "plan")
+    return faults_in(ledger, pose(ledger, **checked.question.model_dump()), decision_in(checked))

@@ -1,0 +1,1 @@
+"""Judges any plan against the rules. It shares nothing with the solver but the rules' names."""

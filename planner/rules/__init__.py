@@ -1,0 +1,1 @@
+"""What a legal plan is, stated without a solver."""

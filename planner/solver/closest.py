@@ -1,0 +1,46 @@
+"""Where a node or queue cannot be fixed: the legal victims that leave the least excess."""
+
+import math
+from collections.abc import Mapping
+from fractions import Fraction
+
+from preemption_planner.solver.clock import Clock
+from preemption_planner.solver.cover import Cover, cover_of
+from preemption_planner.solver.greedy import Tally, take
+from preemption_planner.solver.lexicographic import Term, exact_sum, minimise
+from preemption_planner.solver.model import CoverModel
+from preemption_planner.solver.supply import Supply
+
+
+def closest(supply: Supply, limits: Mapping[str, int], clock: Clock) -> tuple[list[int], bool]:
+    """The units, and whether they are proven. Each type's excess counts as a fraction of its limit."""
+    problem, cover = supply.problem, cover_of(supply, 0)
+    kinds = [*problem.kinds, *(demand.kind for demand in problem.demands)]
+    # Against a limit of zero, each unit of excess counts as a whole.
+    weights = [Fraction(1, max(1, limits.get(kind, 0))) for kind in kinds]
+    start = cover.units[take(cover, Tally())[0]].tolist()
+    try:
+        built = CoverModel(cover, supply.tariff.levels, clock)
+    except TimeoutError:
+        return start, False
+    built.keep_floors()
+    left, steps = [], []
+    for row, need in enumerate(cover.need.tolist()):
+        freed, divisor = built.freed(row)
+        step = math.gcd(divisor, need)
+        left.append(Term(built.model.new_int_var(0, need // step, ""), need // step))
+        built.model.add(left[-1].var >= need // step - freed.expr * (divisor // step))
+        steps.append(step * weights[row])
+    levels = [*exact_sum(built.model, left, steps), *built.costs()]
+    built.start_from(start)
+    solved = minimise(built.model, levels, clock)
+    found = [units for units in (built.chosen(solved), start) if units is not None]
+    return min(found, key=lambda units: (_excess(cover, units, weights), cover.key(units))), solved.finished
+
+
+def _excess(cover: Cover, units: list[int], weights: list[Fraction]) -> Fraction:
+    taken = set(units)
+    freed = cover.gives[[unit in taken for unit in cover.units.tolist()]].sum(axis=0)
+    return sum(
+        (w * max(0, n) for w, n in zip(weights, (cover.need - freed).tolist(), strict=True)), Fraction(0)
+    )

@@ -1,0 +1,101 @@
+"""The greedy rule: take the most useful of the cheapest kind of unit, then give back what is not needed."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from preemption_planner.models.columns import Floats
+from preemption_planner.rules.cost import FLAGS, FRACTIONAL
+from preemption_planner.rules.floors import Floor
+from preemption_planner.rules.names import Rule
+from preemption_planner.rules.problem import Burden
+from preemption_planner.solver.cover import Cover
+
+
+class Tally:
+    """What the units taken so far have cost each floor."""
+
+    def __init__(self, *, keep_soft_budgets: bool = False) -> None:
+        self._keep_soft_budgets = keep_soft_budgets
+        self._taken: dict[Floor, Burden] = {}
+
+    def take(self, burdens: Sequence[Burden]) -> bool:
+        """Add a unit, unless that would break a floor."""
+        after = []
+        for burden in burdens:
+            floor, load = burden.floor, burden.load
+            binds = burden.binds or (self._keep_soft_budgets and floor.rule is Rule.BUDGET)
+            if before := self._taken.get(floor):
+                load, binds = tuple(map(int.__add__, load, before.load)), binds or before.binds
+            if binds and all(lost > slack for lost, (_, slack) in zip(load, floor.slack, strict=True)):
+                return False
+            after.append(Burden(floor, load, binds))
+        for burden in after:
+            self._taken[burden.floor] = burden
+        return True
+
+
+def greedy(cover: Cover, direction: Floats | None = None) -> list[int] | None:
+    """Legal units that meet the need, or None if the rule finds none. `direction` weights the rows."""
+    soft = "over_budget" in cover.supply.tariff.levels
+    for keep_soft_budgets in (True, False) if soft else (False,):
+        taken, met = take(cover, Tally(keep_soft_budgets=keep_soft_budgets), direction)
+        if met:
+            return give_back(cover, taken)
+    return None
+
+
+def _tiers(cover: Cover) -> Floats:
+    """Equal for units of one kind, and lower for a cheaper kind."""
+    tier = np.zeros(len(cover.units))
+    for level in cover.supply.tariff.levels:
+        if level in FLAGS:
+            tier = tier * 64 + np.minimum(cover.weight(level), 63)
+        elif level == "top_priority":
+            tier = tier * 2**33 + cover.weight(level)
+    return tier
+
+
+def _prices(cover: Cover) -> Floats:
+    level = next((name for name in cover.supply.tariff.levels if name in FRACTIONAL), "victims")
+    return np.maximum(cover.weight(level), 1e-100)
+
+
+def take(cover: Cover, tally: Tally, direction: Floats | None = None) -> tuple[list[int], bool]:
+    """The positions taken, and whether they meet the need."""
+    problem = cover.supply.problem
+    tiers, prices = _tiers(cover), _prices(cover)
+    left, taken = cover.need.copy(), []
+    available = np.ones(len(cover.units), np.bool_)
+    while left.any():
+        pool = np.flatnonzero(available & cover.gives[:, left > 0].any(axis=1))
+        if not len(pool):
+            return taken, False
+        pool = pool[tiers[pool] == tiers[pool].min()]
+        useful = np.minimum(cover.gives[pool], left) / np.maximum(left, 1)
+        score = useful.sum(axis=1) if direction is None else useful @ ((direction + 1e-6) * left / cover.need)
+        # Where thousands must go, many are taken between two rankings.
+        wanted = max(1, int(0.2 / useful.max()))
+        for position in pool[np.argsort(-score / prices[pool], kind="stable")].tolist():
+            available[position] = False
+            if tally.take(problem.burdens(int(cover.units[position]))):
+                taken.append(position)
+                left = np.maximum(left - cover.gives[position], 0)
+                wanted -= 1
+                if not wanted:
+                    break
+    return taken, True
+
+
+def give_back(cover: Cover, taken: list[int]) -> list[int]:
+    """The units that are still needed once the dearest needless ones are spared."""
+    gives = cover.gives[taken]
+    spare = np.maximum(gives.sum(axis=0) - cover.need, 0).tolist()
+    kept = []
+    order = np.lexsort([taken, _prices(cover)[taken], _tiers(cover)[taken]])[::-1]
+    for unit, amounts in zip(cover.units[taken][order].tolist(), gives[order].tolist(), strict=True):
+        if all(map(int.__le__, amounts, spare)):
+            spare = list(map(int.__sub__, spare, amounts))
+        else:
+            kept.append(unit)
+    return kept

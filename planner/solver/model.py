@@ -1,0 +1,154 @@
+"""One cover as a CP-SAT model."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from ortools.sat.python import cp_model
+
+from preemption_planner.rules.cost import FRACTIONAL, NO_PRIORITY, Key
+from preemption_planner.rules.floors import Floor
+from preemption_planner.rules.problem import Burden
+from preemption_planner.solver.clock import Clock
+from preemption_planner.solver.cover import Cover
+from preemption_planner.solver.lexicographic import Level, Solved, Term, hint, minimise, weighted
+from preemption_planner.solver.objective import Batch, cost_levels, price_tag
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """`finished` means that nothing in the cover is cheaper than `units`, or than the key to beat."""
+
+    units: list[int] | None
+    finished: bool
+    bound: Key = ()
+
+
+def scaled(terms: Sequence[Term], amounts: Sequence[int]) -> tuple[Level, int]:
+    """A sum divided by the amounts' common divisor, which keeps bytes small, and that divisor."""
+    divisor = math.gcd(*amounts) or 1
+    return weighted(terms, [amount // divisor for amount in amounts]), divisor
+
+
+class CoverModel:
+    def __init__(self, cover: Cover, levels: Sequence[str], clock: Clock) -> None:
+        self.cover, self.levels, self.model = cover, levels, cp_model.CpModel()
+        problem, tariff = cover.supply.problem, cover.supply.tariff
+        alike: dict[tuple[tuple[int, ...], tuple[Burden, ...], Hashable], list[int]] = {}
+        for number, (unit, gives) in enumerate(zip(cover.units.tolist(), cover.gives.tolist(), strict=True)):
+            if number % 512 == 511 and clock.expired:
+                raise TimeoutError
+            tag = price_tag(tariff, levels, problem.members(unit))
+            alike.setdefault((tuple(gives), tuple(problem.burdens(unit)), tag), []).append(unit)
+        self.gives = [gives for gives, _, _ in alike] + [stand_in.gives for stand_in in cover.stand_ins]
+        groups = [*alike.values(), *([stand_in.cheapest] * stand_in.copies for stand_in in cover.stand_ins)]
+        self.batches = [self._batch(units, gives) for units, gives in zip(groups, self.gives, strict=True)]
+        self.floors: dict[Floor, list[tuple[Term, Burden]]] = {}
+        for (_, burdens, _), batch in zip(alike, self.batches, strict=False):
+            for burden in burdens:
+                self.floors.setdefault(burden.floor, []).append((batch.count, burden))
+
+    def _batch(self, units: list[int], gives: Sequence[int]) -> Batch:
+        # More than would meet every row that they count towards is never needed.
+        useful = max(
+            -(-need // amount) for need, amount in zip(self.cover.need.tolist(), gives, strict=True) if amount
+        )
+        top = min(len(units), useful)
+        return Batch(
+            units, self.cover.supply.problem.members(units[0]), Term(self.model.new_int_var(0, top, ""), top)
+        )
+
+    def freed(self, row: int) -> tuple[Level, int]:
+        return scaled([batch.count for batch in self.batches], [gives[row] for gives in self.gives])
+
+    def meet_needs(self) -> None:
+        for row, need in enumerate(self.cover.need.tolist()):
+            freed, divisor = self.freed(row)
+            self.model.add(freed.expr >= -(-need // divisor))
+
+    def keep_floor(self, floor: Floor, enforced_by: Sequence[cp_model.LiteralT] = ()) -> None:
+        model, under = self.model, self.floors[floor]
+        binding = [term.var for term, burden in under if burden.binds]
+        limits = []
+        for column, (_, slack) in enumerate(floor.slack):
+            lost, divisor = scaled([term for term, _ in under], [burden.load[column] for _, burden in under])
+            if lost.top <= slack // divisor:
+                return
+            limits.append(lost.expr <= slack // divisor)
+        if len(binding) < len(under) or not limits:
+            limits.append(cp_model.LinearExpr.sum(binding) == 0)
+        if len(limits) == 1:
+            model.add(limits[0]).only_enforce_if(enforced_by)
+        elif binding:
+            choices = [model.new_bool_var("") for _ in limits]
+            model.add_bool_or(choices).only_enforce_if(enforced_by)
+            for limit, choice in zip(limits, choices, strict=True):
+                model.add(limit).only_enforce_if(choice)
+
+    def keep_floors(self) -> None:
+        for floor in self.floors:
+            self.keep_floor(floor)
+
+    def costs(self) -> list[Level]:
+        tariff = self.cover.supply.tariff
+        return [part for name in self.levels for part in cost_levels(self.model, tariff, name, self.batches)]
+
+    def start_from(self, units: Sequence[int]) -> None:
+        taken = set(units)
+        counts = {b.count.var.index: min(b.count.top, len(taken.intersection(b.units))) for b in self.batches}
+        hint(self.model, counts)
+
+    def chosen(self, solved: Solved) -> list[int] | None:
+        if solved.values is None:
+            return None
+        return [unit for batch in self.batches for unit in batch.units[: solved[batch.count.var]]]
+
+
+def whole_levels(levels: Sequence[str]) -> int:
+    """How many leading levels have the same value in the model as in a key."""
+    return len(list(takewhile(lambda level: level not in (*FRACTIONAL, "top_priority"), levels)))
+
+
+def padded(levels: Sequence[str], leading: Sequence[float]) -> Key:
+    """A bound on the leading levels, as a bound on them all."""
+    return (*leading, *(NO_PRIORITY if level == "top_priority" else 0 for level in levels[len(leading) :]))
+
+
+def solve_cover(
+    cover: Cover,
+    clock: Clock,
+    *,
+    bound: Key,
+    beat: Key | None,
+    work: float = math.inf,
+    start: Sequence[int] = (),
+    ties: bool = False,
+) -> Attempt:
+    """Look for units cheaper than `beat`; with `ties`, for the best tie-break among those as cheap."""
+    tariff = cover.supply.tariff
+    whole = whole_levels(tariff.levels)
+    ceiling = [int(figure) for figure in (beat or ())[:whole]]
+    # Where bound and ceiling agree, any plan of interest has exactly that figure.
+    settled = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(bound, ceiling, strict=False))))
+    for level, figure in zip(tariff.levels[:settled], ceiling, strict=False):
+        if level != "apps":
+            cover = cover.only((cover.weight(level) <= figure).nonzero()[0])
+    if ceiling and whole == len(tariff.levels) and not ties:
+        ceiling[-1] -= 1
+    try:
+        built = CoverModel(cover, tariff.levels + (tariff.ties if ties else ()), clock)
+    except TimeoutError:
+        return Attempt(None, False)
+    built.meet_needs()
+    built.keep_floors()
+    costs = built.costs()
+    for cost, figure in zip(costs[:settled], ceiling, strict=False):
+        built.model.add(cost.expr <= figure)
+    if settled < whole and bound and bound[settled] < math.inf:
+        built.model.add(costs[settled].expr >= int(bound[settled]))
+    if start:
+        built.start_from(start)
+    solved = minimise(built.model, costs[settled:], clock, work=work, ceiling=ceiling[settled:])
+    least = padded(tariff.levels, [*ceiling[:settled], *solved.floor][:whole])
+    return Attempt(built.chosen(solved), solved.finished, least)

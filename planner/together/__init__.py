@@ -1,0 +1,1 @@
+"""Many asks in one plan."""

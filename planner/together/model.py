@@ -1,0 +1,80 @@
+"""The exact CP-SAT model of many asks, over any scope."""
+
+import math
+from dataclasses import dataclass
+
+from preemption_planner.rules.cost import Key
+from preemption_planner.solver.clock import Clock
+from preemption_planner.solver.lexicographic import Level, minimise
+from preemption_planner.solver.model import padded, whole_levels
+from preemption_planner.solver.objective import cost_levels
+from preemption_planner.together.brief import REQUIRED, Brief, Draft
+from preemption_planner.together.capacity import constrain_whole_plan
+from preemption_planner.together.rights import RightsModel
+from preemption_planner.together.scope import Scope
+from preemption_planner.together.variables import Variables
+
+
+@dataclass(frozen=True)
+class Improvement:
+    """`finished` means that nothing in the scope ranks above `draft`. `bound` is on `Brief.key`."""
+
+    draft: Draft | None
+    finished: bool
+    bound: Key = ()
+
+
+def improve(
+    brief: Brief,
+    scope: Scope,
+    start: Draft | None,
+    clock: Clock,
+    *,
+    work: float = math.inf,
+    ties: bool = False,
+) -> Improvement:
+    """The best draft in a scope that is no worse than `start`. With `ties`, `start` is known to be best."""
+    tariff = brief.tariff
+    try:
+        v = Variables(brief, scope, tariff.levels + (tariff.ties if ties else ()), clock)
+        constrain_whole_plan(v)
+        RightsModel(v).constrain()
+    except TimeoutError:
+        return Improvement(None, False)
+    model = v.logic.model
+    levels = [_unplaced(v, name) for name in brief.classes]
+    levels += [part for name in tariff.levels for part in cost_levels(model, tariff, name, v.batches)]
+    whole = len(brief.classes) + whole_levels(tariff.levels)
+    ceiling = [int(figure) for figure in brief.key(start)[:whole]] if start else []
+    # Leading levels that are at their least already are constraints, which saves a solve each.
+    least = [*brief.unplaced({ask.id: 0 for kind in brief.hopeful for ask in kind.asks}), *[0] * whole]
+    settled = next((n for n, figure in enumerate(ceiling) if figure > least[n] and not ties), len(ceiling))
+    for level, figure in zip(levels[:settled], ceiling, strict=False):
+        model.add(level.expr <= figure)
+    if ties:
+        levels.append(_youth(v))
+        levels += [part for name in tariff.ties for part in cost_levels(model, tariff, name, v.batches)]
+    if start:
+        v.start_from(start)
+    solved = minimise(model, levels[settled:], clock, work=work, ceiling=ceiling[settled:], thorough=True)
+    floor = [*ceiling[:settled], *solved.floor, *[0] * whole][:whole]
+    bound = (*floor[: len(brief.classes)], *padded(tariff.levels, floor[len(brief.classes) :]))
+    return Improvement(None if solved.values is None else v.draft(solved), solved.finished, bound)
+
+
+def _unplaced(v: Variables, name: str | int) -> Level:
+    kinds = [
+        kind for kind in v.of_kind if (kind.ask.required_node if name == REQUIRED else kind.rank == name)
+    ]
+    asks = sum(len(kind.asks) for kind in kinds)
+    return Level(asks - sum(place.placed.var for kind in kinds for place in v.of_kind[kind]), asks)
+
+
+def _youth(v: Variables) -> Level:
+    """The summed places in line of the asks that start. Each kind starts its oldest first."""
+    model, starts = v.logic.model, []
+    for kind, places in v.of_kind.items():
+        own = [(model.new_bool_var(""), v.brief.age[ask.id]) for ask in kind.asks]
+        model.add(sum(flag for flag, _ in own) == sum(place.placed.var for place in places))
+        starts += own
+    return Level(sum(flag * age for flag, age in starts), sum(age for _, age in starts))
