@@ -1,0 +1,66 @@
+"""The `preemption-planner` command, and its exit statuses."""
+
+import io
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from preemption_planner.models.errors import PlannerError, ServerError
+from preemption_planner.models.text import printable
+
+COMMANDS = (
+    "compare",
+    "plan",
+    "explain",
+    "check",
+    "what-if",
+    "convert",
+    "generate",
+    "report",
+    "minimize",
+    "schema",
+)
+BAD_INPUT, UNREADABLE_SERVER, INTERRUPTED = 2, 3, 130
+
+
+class Commands(click.Group):
+    """Each command is the `command` of the module with its name."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"{__package__}.{cmd_name.replace('-', '_')}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except PlannerError as error:
+            click.echo("error: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
+            ctx.exit(UNREADABLE_SERVER if isinstance(error, ServerError) else BAD_INPUT)
+        except KeyboardInterrupt:
+            # Click's own status for this is 1, which here means that a check found something.
+            ctx.exit(INTERRUPTED)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="preemption-planner", prog_name="preemption-planner")
+def cli() -> None:
+    """What Apache YuniKorn would evict, beside the provably smallest legal set of victims.
+
+    SNAPSHOT is a file (a YuniKorn state dump, kubectl output or the native format), - for standard
+    input, a YuniKorn URL, or kube://CONTEXT. Clusters are only ever read.
+
+    Exit status: 0 answered, 1 check or --fail-on found something, 2 bad input, 3 unreadable server.
+    """
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    cli()
