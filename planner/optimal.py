@@ -38,7 +38,7 @@ def shared(request: Request, name: Hashable, work: Callable[[Request], Answer]) 
     """Asks of one shape share one answer."""
     answer = request.ledger.remember((name, request.likeness), lambda: work(request))
     if len(request.asks) == 1 and answer.decision.placements:
-        placements = {request.asks[0].id: node for node in answer.decision.placements.values()}
+        placements = {request.asks[0].id: next(iter(answer.decision.placements.values()))}
         return replace(answer, decision=replace(answer.decision, placements=placements))
     return answer
 

@@ -19,7 +19,9 @@ def warn(warnings: Iterable[str]) -> None:
     for warning in distinct[:MOST_WARNINGS]:
         click.echo(f"warning: {printable(warning)}", err=True)
     if len(distinct) > MOST_WARNINGS:
-        click.echo(f"warning: and {len(distinct) - MOST_WARNINGS:,} more, which the JSON output has", err=True)
+        click.echo(
+            f"warning: and {len(distinct) - MOST_WARNINGS:,} more, which the JSON output has", err=True
+        )
 
 
 def with_progress(work: Iterable[T], total: int | None = None, unit: str = "question") -> Iterable[T]:

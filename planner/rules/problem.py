@@ -129,7 +129,7 @@ class Problem:
         return floors
 
     def node_id(self, site: int) -> str:
-        return self.ledger.nodes[self.nodes[site]].id
+        return self.ledger.nodes[int(self.nodes[site])].id
 
     def cancelled(self, site: int) -> tuple[str, ...]:
         if not self.standing:

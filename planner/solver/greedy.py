@@ -65,7 +65,8 @@ def take(cover: Cover, tally: Tally, direction: Floats | None = None) -> tuple[l
     """The positions taken, and whether they meet the need."""
     problem = cover.supply.problem
     tiers, prices = _tiers(cover), _prices(cover)
-    left, taken = cover.need.copy(), []
+    left = cover.need.copy()
+    taken: list[int] = []
     available = np.ones(len(cover.units), np.bool_)
     while left.any():
         pool = np.flatnonzero(available & cover.gives[:, left > 0].any(axis=1))
@@ -92,7 +93,7 @@ def give_back(cover: Cover, taken: list[int]) -> list[int]:
     gives = cover.gives[taken]
     spare = np.maximum(gives.sum(axis=0) - cover.need, 0).tolist()
     kept = []
-    order = np.lexsort([taken, _prices(cover)[taken], _tiers(cover)[taken]])[::-1]
+    order = np.lexsort([np.array(taken), _prices(cover)[taken], _tiers(cover)[taken]])[::-1]
     for unit, amounts in zip(cover.units[taken][order].tolist(), gives[order].tolist(), strict=True):
         if all(map(int.__le__, amounts, spare)):
             spare = list(map(int.__sub__, spare, amounts))

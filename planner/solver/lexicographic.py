@@ -9,7 +9,7 @@ from ortools.sat.python import cp_model
 
 from preemption_planner.solver.clock import Clock
 
-Expr = cp_model.LinearExprT
+Expr = cp_model.LinearExpr | int
 # Presolve takes longer than the search below this many variables.
 TINY = 48
 

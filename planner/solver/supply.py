@@ -130,7 +130,7 @@ class Supply:
     def _within_floors(self, rows: Ints, site: Ints, sites: int, kind: str) -> Floats:
         ledger = self.problem.ledger
         size = ledger.columns.size(kind)[rows]
-        most = np.full(sites, np.inf)
+        most: Floats = np.full(sites, np.inf)
         for position, layer in floors_by_depth(ledger, self.problem.floors):
             # The last group, -1, is what no floor of this depth covers.
             groups, floor = len(layer) + 1, position[ledger.leaf[rows]] % (len(layer) + 1)

@@ -1,0 +1,124 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from preemption_planner.models.ledger import Ledger
+    from preemption_planner.models.question import Question
+
+Command = Callable[..., Any]
+OBJECTIVES = ("victims", "lost-work", "priority", "apps", "resources")
+
+objective_option = click.option(
+    "--objective",
+    type=click.Choice(OBJECTIVES),
+    default="victims",
+    show_default=True,
+    help="What to minimise, after opt-outs, originators and earlier winners.",
+)
+time_limit_option = click.option(
+    "--time-limit",
+    metavar="SECONDS",
+    type=click.FloatRange(min=0),
+    default=10.0,
+    show_default=True,
+    help="For each question.",
+)
+heuristic_option = click.option(
+    "--heuristic",
+    metavar="NAME",
+    default="yunikorn",
+    show_default=True,
+    help="yunikorn, yunikorn-3501, yarn, greedy, or module:function.",
+)
+spare_option = click.option(
+    "--spare", metavar="POD", multiple=True, help="A running pod that must not be a victim. Repeatable."
+)
+rewind_option = click.option(
+    "--rewind", is_flag=True, help="Undo preemptions that are under way, and answer afresh."
+)
+
+
+def format_option(*formats: str) -> Callable[[Command], Command]:
+    """Hands the command `form`. The first format is the default."""
+    return click.option("--format", "form", type=click.Choice(formats), default=formats[0], show_default=True)
+
+
+def _settings(_context: click.Context, _option: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
+    pairs = [text.partition("=") for text in texts]
+    settings = {name.strip().replace("-", "_"): value.strip() for name, equals, value in pairs if equals}
+    if len(settings) < len(texts):
+        raise click.BadParameter("write NAME=VALUE, with each name once")
+    return settings
+
+
+heuristic_options = click.option(
+    "--option",
+    "options",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_settings,
+    help="A setting of the heuristic, such as intra_queue_enabled=true for yarn. Repeatable.",
+)
+
+
+@dataclass(frozen=True)
+class Asked:
+    """What the command line asks about. With nothing, it is every open question."""
+
+    asks: tuple[str, ...] = ()
+    node: str | None = None
+    queue: str | None = None
+    together: bool = False
+
+    @property
+    def is_open(self) -> bool:
+        return self == Asked()
+
+    def questions(self, ledger: "Ledger") -> "list[Question]":
+        from preemption_planner.models.question import open_questions, pose
+
+        if self.is_open:
+            return open_questions(ledger)
+        if self.together:
+            return [pose(ledger, asks=self.asks or "all")]
+        if self.asks:
+            return list(dict.fromkeys(pose(ledger, ask=name) for name in self.asks))
+        return [pose(ledger, node=self.node, queue=self.queue)]
+
+
+_QUESTION = (
+    click.option("--ask", metavar="POD", multiple=True, help="A pending pod, by id or name. Repeatable."),
+    click.option("--node", metavar="ID", help="A node that holds more than it can."),
+    click.option("--queue", metavar="PATH", help="A queue that is above its max."),
+)
+together_option = click.option(
+    "--together", is_flag=True, help="One plan for all pending pods, or for those that --ask names."
+)
+
+
+def question_options(command: Command) -> Command:
+    """Add --ask, --node and --queue, and hand them to the command as `asked`, with any --together."""
+
+    @wraps(command)
+    def with_question(
+        *args: Any,
+        ask: tuple[str, ...],
+        node: str | None,
+        queue: str | None,
+        together: bool = False,
+        **rest: Any,
+    ) -> Any:
+        if bool(ask or together) + (node is not None) + (queue is not None) > 1:
+            raise click.UsageError("ask about pods (--ask, --together), a --node or a --queue, not several")
+        return command(*args, asked=Asked(ask, node, queue, together), **rest)
+
+    decorated: Command = with_question
+    for option in reversed(_QUESTION):
+        decorated = option(decorated)
+    return decorated
