@@ -2,21 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from textwrap import wrap
-
-from tabulate import tabulate
 
 from preemption_planner.models.amounts import counted, describe
 from preemption_planner.models.ledger import Ledger
-from preemption_planner.models.likeness import ask_shape
-from preemption_planner.models.plan import Comparison, Victim
-from preemption_planner.models.text import listed, printable
+from preemption_planner.models.plan import Comparison
+from preemption_planner.models.text import listed
 from preemption_planner.proposals.changes import Change
+from preemption_planner.tables import wording
+from preemption_planner.tables.layout import Row, paragraphs, table, wrapped
 
-_HEADERS = ("Question", "Today", "Proposed")
-# With the gaps between them, 100 columns.
-_WIDTHS = (26, 35, 35)
-_MOST_VICTIMS = 6
 _EFFECTS = {
     "new": "new",
     "starts": "starts",
@@ -41,27 +35,12 @@ _TOTALS = {
 
 def changes_table(changes: Sequence[Change], proposed: Ledger) -> str:
     """Only what differs is listed. Identical asks of one application share their rows."""
-    alike: dict[object, list[Change]] = {}
-    for change in changes:
-        if change.matters:
-            ask = proposed.asks.get(change.question.ask or "")
-            alike.setdefault((ask.app, ask_shape(proposed, ask)) if ask else change.question, []).append(
-                change
-            )
-    rows = [
-        [_wrapped(lines, width) for lines, width in zip(row, _WIDTHS, strict=True)]
-        for group in alike.values()
-        for row in _rows(group[0], len(group))
-    ]
+    differing = (change for change in changes if change.matters)
+    groups = wording.grouped(differing, lambda change: wording.row_key(proposed, change.question))
+    rows = [Row(cells) for group in groups for cells in _rows(group[0], len(group))]
     if not rows:
         return f"Nothing changes for the {counted(len(changes), 'question')} asked."
-    table = tabulate(rows, _HEADERS, disable_numparse=True)
-    return f"{table}\n\n{_wrapped(_summary(changes), 100)}"
-
-
-def _wrapped(lines: Sequence[str], width: int) -> str:
-    parts = (wrap(printable(line), width, subsequent_indent="  ", break_on_hyphens=False) for line in lines)
-    return "\n".join(part for wrapped in parts for part in wrapped)
+    return paragraphs(table(["Question", "Today", "Proposed"], rows), wrapped(_summary(changes)))
 
 
 def _rows(change: Change, copies: int) -> list[list[list[str]]]:
@@ -88,17 +67,15 @@ def _answer(both: Comparison | None, *, best: bool) -> list[str]:
     if plan.status == "preempt":
         doubt = ", unproven" if best and not plan.proven else ""
         doubt += ", too few" if not best and both.verdict == "short" else ""
-        return [f"evicts {len(plan.victims):,}{place}{doubt}", *_victims(plan.victims)]
+        return [f"evicts {len(plan.victims):,}{place}{doubt}", *wording.names(plan.victims)]
     if plan.closest and plan.closest.victims:
-        return [f"blocked; the closest evicts {len(plan.closest.victims):,}", *_victims(plan.closest.victims)]
+        return [
+            f"blocked; the closest evicts {len(plan.closest.victims):,}",
+            *wording.names(plan.closest.victims),
+        ]
     if plan.status == "fits":
         return [f"fits{place}"]
     return [f"{plan.status}: {plan.reason}" if best and plan.reason else plan.status]
-
-
-def _victims(victims: Sequence[Victim]) -> list[str]:
-    lines = [f"  {victim.title}" for victim in victims[:_MOST_VICTIMS]]
-    return lines + ([f"  and {len(victims) - len(lines):,} more"] if len(victims) > len(lines) else [])
 
 
 def _summary(changes: Sequence[Change]) -> list[str]:
