@@ -11,7 +11,7 @@ from preemption_planner.models.question import open_questions, pose
 from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.models.validation import validate
 from preemption_planner.optimal import best_plan
-from preemption_planner.request import ledger_for, request_for
+from preemption_planner.request import ledger_for, request_for, requests_for
 from preemption_planner.writeup import decision_in
 
 
@@ -56,8 +56,8 @@ def plan_each(
     snapshot: Snapshot, *, objective: str = "victims", time_limit: float = 10, spare: Sequence[str] = ()
 ) -> Iterator[Plan]:
     """A plan for every open question, each on its own: the answers do not add up."""
-    for question in open_questions(ledger_for(snapshot)):
-        yield plan(snapshot, **question.model_dump(), objective=objective, time_limit=time_limit, spare=spare)
+    ledger = ledger_for(snapshot)
+    return map(best_plan, requests_for(ledger, open_questions(ledger), objective, time_limit, spare))
 
 
 def compare_each(
@@ -70,8 +70,8 @@ def compare_each(
 ) -> Iterator[Comparison]:
     """A comparison for every open question that the heuristic can answer, each on its own."""
     ledger, chosen = ledger_for(snapshot), heuristic_for(heuristic, options)
-    for question in filter(chosen.answers, open_questions(ledger)):
-        yield compare_with(request_for(ledger, question, objective, time_limit), chosen)
+    requests = requests_for(ledger, filter(chosen.answers, open_questions(ledger)), objective, time_limit)
+    return (compare_with(request, chosen) for request in requests)
 
 
 def check(snapshot: Snapshot, plan: Plan | Mapping[str, Any]) -> list[Fault]:

@@ -1,7 +1,7 @@
 """One question put to one snapshot, with its settings checked."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import cast, get_args
@@ -71,6 +71,16 @@ def ledger_for(snapshot: Snapshot) -> Ledger:
 def request_for(
     ledger: Ledger, question: Question, objective: str, time_limit: float, spare: Sequence[str] = ()
 ) -> Request:
+    return requests_for(ledger, [question], objective, time_limit, spare)[0]
+
+
+def requests_for(
+    ledger: Ledger,
+    questions: Iterable[Question],
+    objective: str,
+    time_limit: float,
+    spare: Sequence[str] = (),
+) -> list[Request]:
     if objective not in get_args(Objective):
         raise InputError(
             f"there is no objective {quoted(objective)}; choose from {', '.join(get_args(Objective))}"
@@ -84,4 +94,5 @@ def request_for(
         )
         for name in ([spare] if isinstance(spare, str) else spare)
     }
-    return Request(ledger, question, cast(Objective, objective), time_limit, tuple(sorted(spared)))
+    settings = cast(Objective, objective), time_limit, tuple(sorted(spared))
+    return [Request(ledger, question, *settings) for question in questions]

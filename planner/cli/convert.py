@@ -2,6 +2,7 @@
 
 import click
 
+from preemption_planner.cli.output import warn
 from preemption_planner.cli.source import Source, snapshot_source
 
 
@@ -17,11 +18,9 @@ def command(source: Source, output: str | None, anonymous: bool) -> None:
     """Write any input as a native snapshot."""
     from preemption_planner.models.anonymize import anonymize
     from preemption_planner.models.files import as_json, write_document
-    from preemption_planner.models.text import printable
 
     snapshot = source.load()
-    for warning in snapshot.warnings:
-        click.echo(f"warning: {printable(warning)}", err=True)
+    warn(snapshot.warnings)
     document = (anonymize(snapshot) if anonymous else snapshot).to_native()
     if output in (None, "-"):
         click.echo(as_json(document), nl=False)

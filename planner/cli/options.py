@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
+    from preemption_planner.heuristic_choice import Heuristic
     from preemption_planner.models.ledger import Ledger
     from preemption_planner.models.question import Question
 
@@ -80,11 +81,12 @@ class Asked:
     def is_open(self) -> bool:
         return self == Asked()
 
-    def questions(self, ledger: "Ledger") -> "list[Question]":
+    def questions(self, ledger: "Ledger", heuristic: "Heuristic | None" = None) -> "list[Question]":
+        """Of the open questions, those that `heuristic` has no answer to are left out."""
         from preemption_planner.models.question import open_questions, pose
 
         if self.is_open:
-            return open_questions(ledger)
+            return [q for q in open_questions(ledger) if heuristic is None or heuristic.answers(q)]
         if self.together:
             return [pose(ledger, asks=self.asks or "all")]
         if self.asks:

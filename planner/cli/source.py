@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
+    from preemption_planner.models.ledger import Ledger
     from preemption_planner.models.snapshot import Snapshot
 
 
@@ -31,6 +32,12 @@ class Source:
             ca_file=self.ca_file,
             now=self.now,
         )
+
+    def ledger(self, *, rewound: bool = False) -> "Ledger":
+        from preemption_planner.models.ledger import ledger_of
+        from preemption_planner.models.rewind import rewind
+
+        return ledger_of(rewind(self.load()) if rewound else self.load())
 
 
 _PARAMETERS = (

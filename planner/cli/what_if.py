@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from preemption_planner.cli.options import format_option, objective_option, time_limit_option
+from preemption_planner.cli.output import print_json, warn, with_progress
 from preemption_planner.cli.source import Source, snapshot_source
 
 if TYPE_CHECKING:
@@ -69,9 +71,9 @@ def _today(source: Source, queues: str | None) -> "Snapshot":
 @click.option("--user", metavar="NAME", help="The new pod's user.")
 @click.option("--group", "groups", metavar="NAME", multiple=True, help="One of that user's groups.")
 @click.option("--node-selector", metavar="LABELS", help="Labels that the new pod's node must have: zone=a.")
-@click.option("--objective", metavar="NAME", default="victims", show_default=True, help="As for plan.")
-@click.option("--time-limit", metavar="SECONDS", default=10.0, show_default=True, help="For each answer.")
-@click.option("--format", "form", type=click.Choice(["table", "json"]), default="table", show_default=True)
+@objective_option
+@time_limit_option
+@format_option("table", "json")
 def command(
     source: Source,
     today: str | None,
@@ -86,24 +88,18 @@ def command(
 
     Here --queues is the proposed configuration, and it is compared with the snapshot's own.
     """
-    from tqdm import tqdm
-
-    from preemption_planner.models.files import as_json
-    from preemption_planner.models.text import printable
     from preemption_planner.proposals.changes import Preview
     from preemption_planner.proposals.proposal import Proposal
-    from preemption_planner.proposals.table import changes_table
+    from preemption_planner.tables.changes import changes_table
 
     if [source.snapshot, source.queues, today].count("-") > 1:
         raise click.UsageError("only one file can come from standard input")
     proposal = Proposal(source.queues, source.partition, _node_sizes(shrink), _new_pod(submit, pod))
     preview = Preview(_today(source, today), proposal, objective, time_limit)
-    changes = list(tqdm(preview, unit="question", delay=1, leave=False, disable=None))
+    changes = list(with_progress(preview))
     warnings = list(preview.proposed.snapshot.warnings)
-    for warning in dict.fromkeys([*warnings, *(w for change in changes for w in change.warnings)]):
-        click.echo(f"warning: {printable(warning)}", err=True)
+    warn([*warnings, *(warning for change in changes for warning in change.warnings)])
     if form == "json":
-        results = [change.model_dump(mode="json") for change in changes]
-        click.echo(as_json({"results": results, "warnings": warnings}), nl=False)
+        print_json(changes, warnings=warnings)
     else:
         click.echo(changes_table(changes, preview.proposed))

@@ -1,0 +1,28 @@
+"""A snapshot as it was before the preemptions that are under way."""
+
+from preemption_planner.models.amounts import counted
+from preemption_planner.models.snapshot import Snapshot
+
+NEEDS_AN_EARLIER_DUMP = "pods that are already gone are not in this snapshot; only an earlier dump shows them"
+
+
+def rewind(snapshot: Snapshot) -> Snapshot:
+    """Without the `preempted` and `triggered_preemption` marks, and the reservations that those asks won."""
+    victims = sum(allocation.preempted for allocation in snapshot.allocations)
+    winners = sum(ask.triggered_preemption for ask in snapshot.asks)
+    undone = (
+        f"rewound {counted(victims, 'victim')} and {counted(winners, 'preempting pod')}"
+        if victims or winners
+        else "no preemption is under way, so there is nothing to rewind"
+    )
+    unmarked = (a.model_copy(update={"preempted": False}) if a.preempted else a for a in snapshot.allocations)
+    waiting = {"triggered_preemption": False, "reserved_node": None}
+    return snapshot.model_copy(
+        update={
+            "allocations": tuple(unmarked) if victims else snapshot.allocations,
+            "asks": tuple(
+                a.model_copy(update=waiting) if a.triggered_preemption else a for a in snapshot.asks
+            ),
+            "warnings": (*snapshot.warnings, f"{undone}; {NEEDS_AN_EARLIER_DUMP}"),
+        }
+    )

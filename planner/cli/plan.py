@@ -1,0 +1,55 @@
+"""`plan`: the best legal plan."""
+
+import click
+
+from preemption_planner.cli import options
+from preemption_planner.cli.output import print_json, warn, with_progress
+from preemption_planner.cli.source import Source, snapshot_source
+
+
+@click.command("plan")
+@snapshot_source
+@options.question_options
+@options.together_option
+@options.objective_option
+@options.time_limit_option
+@options.spare_option
+@options.rewind_option
+@options.format_option("table", "json", "evictions")
+def command(
+    source: Source,
+    asked: options.Asked,
+    objective: str,
+    time_limit: float,
+    spare: tuple[str, ...],
+    rewind: bool,
+    form: str,
+) -> None:
+    """Find the smallest legal set of victims.
+
+    With no question, every open one is answered on its own. `--format evictions` prints one plan's
+    victims as Kubernetes Eviction objects; nothing is sent.
+    """
+    from preemption_planner.models.evictions import evictions
+    from preemption_planner.models.files import as_json
+    from preemption_planner.optimal import best_plan
+    from preemption_planner.request import requests_for
+    from preemption_planner.tables.plans import plans_table
+
+    ledger = source.ledger(rewound=rewind)
+    requests = requests_for(ledger, asked.questions(ledger), objective, time_limit, spare)
+    if form == "evictions" and len(requests) != 1:
+        raise click.UsageError(
+            f"--format evictions needs one plan, and there are {len(requests)} open questions whose answers "
+            "do not add up; choose with --ask, --node, --queue or --together"
+        )
+    plans = [best_plan(request) for request in with_progress(requests)]
+    warn([*ledger.snapshot.warnings, *(warning for plan in plans for warning in plan.warnings)])
+    if form == "evictions":
+        nothing = f"the answer is `{plans[0].status}`, so there is nothing to evict"
+        warn(["evicting by hand does not reserve the space" if plans[0].victims else nothing])
+        click.echo(as_json(evictions(ledger.snapshot, plans[0])), nl=False)
+    elif form == "json":
+        print_json(plans)
+    else:
+        click.echo(plans_table(ledger, plans))

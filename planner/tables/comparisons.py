@@ -1,0 +1,115 @@
+"""The `compare` command's tables."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import zip_longest
+from typing import get_args
+
+from preemption_planner.models.amounts import counted, describe_size
+from preemption_planner.models.ledger import Ledger
+from preemption_planner.models.plan import Comparison, Outcome, Plan, Verdict, Victim
+from preemption_planner.tables import wording
+from preemption_planner.tables.layout import WIDTH, Row, paragraphs, table, wrapped
+from preemption_planner.tables.plans import MOST_ROWS, left_out
+
+MOST_FAULTS = 3
+MEANINGS: dict[Verdict, str] = {
+    "agreed": "{} evicts nothing, and is right not to",
+    "optimal": "{}'s plan is legal, and none costs less",
+    "excess": "{}'s plan is legal, but costs more than the best",
+    "missed": "{} leaves undone what a legal plan can do",
+    "short": "{} evicts too little, so its victims die in vain",
+    "illegal": "{}'s plan breaks a rule",
+    "unknown": "time ran out before {}'s plan could be judged",
+}
+
+
+def comparisons_table(ledger: Ledger, comparisons: Sequence[Comparison]) -> str:
+    if len(comparisons) < 2:
+        return _one(ledger, comparisons[0]) if comparisons else wording.NOTHING_OPEN
+    rows = [
+        Row(
+            [
+                wording.subject(ledger, both.question, 1 + len(alike)),
+                _heuristic_answer(both.heuristic),
+                wording.answer(both.optimal),
+                [both.verdict],
+            ],
+            _notes(ledger, both),
+        )
+        for both, *alike in wording.grouped(
+            comparisons, lambda both: (wording.row_key(ledger, both.question), both.verdict)
+        )
+    ]
+    headers = ["Question", wording.scheduler(comparisons[0].heuristic), "Best legal plan", "Verdict"]
+    return paragraphs(table(headers, rows, spaced=True), _summary(comparisons))
+
+
+def verdict_line(both: Comparison) -> str:
+    return (
+        f"Verdict: {both.verdict}. " + MEANINGS[both.verdict].format(wording.scheduler(both.heuristic)) + "."
+    )
+
+
+def _heuristic_answer(plan: Plan) -> list[str]:
+    return ["gives up"] if plan.status == "blocked" else wording.answer(plan)
+
+
+def _notes(ledger: Ledger, both: Comparison) -> list[str]:
+    cause = [wording.blame(both.heuristic, both.cause)] if both.cause else []
+    return [*cause, *wording.asides(ledger, both.optimal)]
+
+
+def _summary(comparisons: Sequence[Comparison]) -> str:
+    counts = Counter(both.verdict for both in comparisons)
+    verdicts = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in get_args(Verdict) if counts[verdict])
+    summary = f"{counted(len(comparisons), 'question')}: {verdicts}"
+    line = f"{summary}; {wording.INDEPENDENT}."
+    return line if len(line) <= WIDTH else wrapped([f"The {wording.INDEPENDENT}.", f"{summary}."])
+
+
+def _victim(victim: Victim | None, plan: Plan) -> list[str]:
+    if victim is None:
+        return []
+    elsewhere = [] if list(plan.placements.values()) == [victim.node] else [f"on {victim.node}"]
+    facts = [describe_size(victim.resources), *elsewhere, *wording.flags(victim)]
+    return [victim.title, "  " + ", ".join(facts)]
+
+
+def side_by_side(both: Comparison) -> str:
+    plans = both.heuristic, both.optimal
+    lists = wording.dead(plans[0]), plans[1].closest.victims if plans[1].closest else plans[1].victims
+    rows = [
+        Row([_heuristic_answer(plans[0])[:1], wording.answer(plans[1])[:1]]),
+        *(
+            Row([_victim(victim, plan) for victim, plan in zip(pair, plans, strict=True)])
+            for pair in zip_longest(lists[0][:MOST_ROWS], lists[1][:MOST_ROWS])
+        ),
+    ]
+    text = table([wording.scheduler(both.heuristic), "Best legal plan"], rows)
+    return "\n".join([text, *left_out(max(map(len, lists)))])
+
+
+def _outcomes(both: Comparison) -> str:
+    def column(outcome: Outcome, plan: Plan) -> list[str]:
+        figures = [f"{outcome.started:,}", wording.price(plan.cost), f"{outcome.gangs_broken:,}"]
+        return [*figures, f"{len(plan.apps_hit):,}", wording.work(outcome.lost_work)]
+
+    labels = ["Pods that start", "Cost", "Gangs broken", "Applications hit", "Work lost"]
+    sides = column(both.heuristic_outcome, both.heuristic), column(both.optimal_outcome, both.optimal)
+    rows = [Row([[cell] for cell in cells]) for cells in zip(labels, *sides, strict=True)]
+    about_asks = both.question.node is None and both.question.queue is None
+    return table(["Outcome", wording.scheduler(both.heuristic), "Best legal plan"], rows[not about_asks :])
+
+
+def _one(ledger: Ledger, both: Comparison) -> str:
+    name, theirs = wording.scheduler(both.heuristic), both.heuristic
+    notes = [f"{name}: {theirs.reason}"] if theirs.reason and not both.cause else []
+    notes += [f"{name} breaks `{fault.rule}`: {fault.message}" for fault in both.faults[:MOST_FAULTS]]
+    return paragraphs(
+        wrapped([wording.heading(ledger, both.question)]),
+        side_by_side(both),
+        _outcomes(both) if theirs.victims or both.optimal.victims or both.question.asks else "",
+        wrapped([*notes, *_notes(ledger, both)]),
+        wrapped([verdict_line(both)]),
+    )

@@ -1,0 +1,85 @@
+"""The `plan` command's tables."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from preemption_planner.models.amounts import counted, describe_size
+from preemption_planner.models.ledger import Ledger
+from preemption_planner.models.plan import Plan, Victim
+from preemption_planner.models.text import listed
+from preemption_planner.tables import wording
+from preemption_planner.tables.layout import Row, paragraphs, table, wrapped
+
+MOST_ROWS = 200
+
+
+def plans_table(ledger: Ledger, plans: Sequence[Plan]) -> str:
+    if len(plans) < 2:
+        return _one(ledger, plans[0]) if plans else wording.NOTHING_OPEN
+    rows = [
+        Row(
+            [wording.subject(ledger, plan.question, 1 + len(alike)), wording.answer(plan)],
+            wording.asides(ledger, plan),
+        )
+        for plan, *alike in wording.grouped(plans, lambda plan: wording.row_key(ledger, plan.question))
+    ]
+    statuses = ", ".join(f"{n:,} {status}" for status, n in Counter(p.status for p in plans).most_common())
+    summary = f"{counted(len(plans), 'question')}: {statuses}. The {wording.INDEPENDENT}."
+    return paragraphs(table(["Question", "Best plan"], rows, spaced=True), wrapped([summary]))
+
+
+def left_out(total: int) -> list[str]:
+    return [f"and {total - MOST_ROWS:,} more, which --format json lists"] if total > MOST_ROWS else []
+
+
+def _victims(victims: Sequence[Victim]) -> str:
+    rows = [
+        Row(
+            [
+                [v.title, *(f"  {f}" for f in wording.flags(v))],
+                [v.node],
+                [v.queue],
+                [describe_size(v.resources)],
+            ]
+        )
+        for v in victims[:MOST_ROWS]
+    ]
+    return "\n".join([table(["Victim", "Node", "Queue", "Size"], rows), *left_out(len(victims))])
+
+
+def _placements(ledger: Ledger, plan: Plan) -> str:
+    def whereabouts(key: str) -> tuple[object, ...]:
+        return ledger.asks[key].app, ledger.asks[key].resources, key in plan.placements
+
+    rows = []
+    for keys in wording.grouped([*plan.placements, *plan.unplaced], whereabouts):
+        ask, nodes = ledger.asks[keys[0]], sorted({plan.placements[k] for k in keys if k in plan.placements})
+        title = ask.title + (f" x{len(keys):,}" if len(keys) > 1 else "")
+        rows.append(Row([[title], [describe_size(ask.resources)], [listed(nodes) or "does not start"]]))
+    return "\n".join([table(["Pod", "Size", "Starts on"], rows[:MOST_ROWS]), *left_out(len(rows))])
+
+
+def _one(ledger: Ledger, plan: Plan) -> str:
+    victims = plan.closest.victims if plan.closest else plan.victims
+    asked = len(plan.placements) + len(plan.unplaced)
+    return paragraphs(
+        wrapped([wording.heading(ledger, plan.question)]),
+        _placements(ledger, plan) if asked > 1 and plan.placements else "",
+        _victims(victims) if victims else "",
+        wrapped(wording.asides(ledger, plan)),
+        wrapped([_summary(plan, asked)]),
+    )
+
+
+def _summary(plan: Plan, asked: int) -> str:
+    if plan.status == "unknown":
+        return "Unknown: time ran out before a plan was found or ruled out."
+    if plan.status == "blocked":
+        return "Blocked, proven: no legal plan exists. `explain` says what would change that."
+    starts = f"starts {len(plan.placements):,} of {asked:,}, " if asked > 1 else ""
+    text = f"{'Proven best' if plan.proven else 'Best found'}: {starts}"
+    if not plan.victims:
+        return f"{text}{wording.action(plan)}, nothing is evicted."
+    place = f" for {next(iter(plan.placements.values()))}" if asked == 1 else ""
+    hit = f"{counted(len(plan.apps_hit), 'application')} hit"
+    return f"{text}{wording.price(plan.cost)}{place}, {hit}, {wording.work(plan.lost_work)} lost."
