@@ -1,17 +1,19 @@
-"""`plan`, `compare` and `check`."""
+"""`plan`, `compare`, `explain` and `check`."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from preemption_planner.checker.check import faults_in
 from preemption_planner.comparison import compare_with
+from preemption_planner.explaining.explanation import explanation_of
 from preemption_planner.heuristic_choice import UserHeuristic, heuristic_for
+from preemption_planner.models.explanation import Explanation
 from preemption_planner.models.plan import Comparison, Fault, Plan
 from preemption_planner.models.question import open_questions, pose
 from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.models.validation import validate
 from preemption_planner.optimal import best_plan
-from preemption_planner.request import ledger_for, request_for, requests_for
+from preemption_planner.request import ledger_for, request_for, requests_for, rewound
 from preemption_planner.writeup import decision_in
 
 
@@ -50,6 +52,30 @@ def compare(
     ledger = ledger_for(snapshot)
     request = request_for(ledger, pose(ledger, ask, node, queue, asks), objective, time_limit)
     return compare_with(request, heuristic_for(heuristic, options))
+
+
+def explain(
+    snapshot: Snapshot,
+    *,
+    ask: str | None = None,
+    node: str | None = None,
+    queue: str | None = None,
+    asks: Sequence[str] | None = None,
+    spare: Sequence[str] = (),
+    rewind: bool = False,
+    heuristic: str | UserHeuristic = "yunikorn",
+    options: Mapping[str, object] | None = None,
+    objective: str = "victims",
+    time_limit: float = 10,
+) -> Explanation:
+    """Why a question is blocked and what would fix it, or why each victim goes; and where the heuristic errs.
+
+    `spare` adds the best plan that leaves those pods alone. `rewind` undoes preemptions under way first.
+    """
+    original = ledger_for(snapshot)
+    ledger = rewound(original) if rewind else original
+    request = request_for(ledger, pose(ledger, ask, node, queue, asks), objective, time_limit, spare)
+    return explanation_of(request, heuristic_for(heuristic, options), original)
 
 
 def plan_each(

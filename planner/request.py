@@ -13,6 +13,7 @@ from preemption_planner.models.ledger import Ledger, ledger_of
 from preemption_planner.models.likeness import ask_shape
 from preemption_planner.models.plan import Objective
 from preemption_planner.models.question import Question, asks_of, find_pod
+from preemption_planner.models.rewind import rewind
 from preemption_planner.models.snapshot import Snapshot
 
 
@@ -66,6 +67,10 @@ def ledger_for(snapshot: Snapshot) -> Ledger:
     if not isinstance(snapshot, Snapshot):
         raise InputError(f"expected a snapshot from load(), not {quoted(snapshot)}")
     return ledger_of(snapshot)
+
+
+def rewound(ledger: Ledger) -> Ledger:
+    return ledger.remember("rewound", lambda: ledger_of(rewind(ledger.snapshot)))
 
 
 def request_for(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from preemption_planner.models.amounts import describe, lacking, total
+from preemption_planner.models.consistency import contradictions
 from preemption_planner.models.entries import Queue
 from preemption_planner.models.errors import InputError, quoted
 from preemption_planner.models.queue_tree import ROOT
@@ -42,7 +42,7 @@ class Hierarchy:
             self._add(ROOT, _root_of(self.partition))
         for path in self.configured:
             for fault in self._faults(path):
-                notes.add(f"YuniKorn would reject this configuration, since {fault}", path)
+                notes.add(f"YuniKorn would reject this configuration, since {fault} in", path)
 
     def switches(self) -> dict[str, bool]:
         preemption = self.partition.preemption
@@ -84,21 +84,9 @@ class Hierarchy:
         self.limits.of_owners[path] = queue_settings.application_limits(limits)
 
     def _faults(self, path: str) -> Iterator[str]:
-        """Contradictions that the scheduler refuses to load, though they do not stop us from answering."""
-        own = self.configured[path].resources
-        children = total(child.resources.guaranteed for child in self.configured[path].queues)
-        bounds = [
-            ("the guarantee is above the max", own.guaranteed, own.max),
-            ("the children's guarantees add up to more than the guarantee", children, own.guaranteed),
-            ("the children's guarantees add up to more than the max", children, own.max),
-            *(
-                ("the max is above an ancestor's", own.max, self.configured[p].resources.max)
-                for p in lineage(path)[1:]
-            ),
-        ]
-        for fault, amounts, bound in bounds:
-            if over := lacking({kind: amounts[kind] for kind in amounts if kind in bound}, bound):
-                yield f"{fault} (by {describe(over)}) in"
+        config = self.configured[path]
+        above = (self.configured[parent].resources for parent in lineage(path)[1:])
+        return contradictions(config.resources, (child.resources for child in config.queues), above)
 
 
 def _root_of(partition: PartitionConfig) -> QueueConfig:

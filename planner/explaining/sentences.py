@@ -170,8 +170,9 @@ def _excluded_nodes(rule: Rule, standing: Standing) -> str:
         h.title for node in nodes for h in ledger.rivals(node.id, ask) if not may_cancel(ledger, ask, h)
     ]
     return (
-        f"{names} {'is' if one else 'are'} reserved for {listed(holders)}; it may cancel only the reservation of a "
-        f"lower-priority pod that has waited over {human_duration(RESERVATION_GRACE)} and has not preempted"
+        f"{names} {'is' if one else 'are'} reserved for {listed(holders)}; "
+        "it may cancel only the reservation of a lower-priority pod that has waited over "
+        f"{human_duration(RESERVATION_GRACE)} and has not preempted"
     )
 
 

@@ -1,0 +1,88 @@
+"""Changes to a snapshot, as data."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+from pydantic import Field, JsonValue
+
+from preemption_planner.models.entries import Allocation, Ask, Budget, Node, Queue
+from preemption_planner.models.errors import InputError, quoted
+from preemption_planner.models.plan import Result
+from preemption_planner.models.snapshot import Snapshot
+from preemption_planner.models.validation import Record, validate
+
+Section = Literal["snapshot", "queues", "nodes", "allocations", "asks", "budgets"]
+APPEND = "-"
+_ENTRIES: dict[str, tuple[type[Record], str]] = {
+    "queues": (Queue, "path"),
+    "nodes": (Node, "id"),
+    "allocations": (Allocation, "id"),
+    "asks": (Ask, "id"),
+    "budgets": (Budget, "name"),
+}
+
+
+class Edit(Result):
+    """Sets the field at `path`, in the native format's terms, in each named entry of a section.
+
+    With no path it adds the entry `value` or, with no value either, removes the named entries.
+    """
+
+    section: Section
+    names: list[str] = Field(default_factory=list)
+    path: list[str | int] = Field(default_factory=list, description="A last step of `-` appends to a list")
+    value: JsonValue = None
+    before: JsonValue = None
+
+
+def edited(snapshot: Snapshot, edits: Iterable[Edit]) -> Snapshot:
+    """Sections that no edit touches are shared with the original, which keeps planning again quick."""
+    sections: dict[str, list[Edit]] = {}
+    for edit in edits:
+        sections.setdefault(edit.section, []).append(edit)
+    update: dict[str, Any] = {str(edit.path[0]): edit.value for edit in sections.pop("snapshot", ())}
+    update |= {name: _entries(name, getattr(snapshot, name), own) for name, own in sections.items()}
+    gone = {name for edit in sections.get("allocations", ()) if not edit.path for name in edit.names}
+    if gone:
+        update["budgets"] = tuple(
+            budget.model_copy(update={"members": tuple(key for key in budget.members if key not in gone)})
+            for budget in update.get("budgets", snapshot.budgets)
+        )
+    return snapshot.model_copy(update=update)
+
+
+def _entries(section: str, old: Sequence[Record], edits: Sequence[Edit]) -> tuple[Record, ...]:
+    model, key = _ENTRIES[section]
+    entries = {getattr(entry, key): entry for entry in old}
+    drafts: dict[str, Any] = {}
+    for edit in edits:
+        for name in edit.names:
+            if edit.path:
+                if name not in drafts:
+                    drafts[name] = _as_document(section, name, entries.get(name))
+                _set(drafts[name], edit.path, edit.value)
+            elif edit.value is None:
+                entries.pop(name, None)
+            else:
+                drafts[name] = edit.value
+    entries |= {name: validate(model, draft, f"{section}: {quoted(name)}") for name, draft in drafts.items()}
+    return tuple(entries.values())
+
+
+def _as_document(section: str, name: str, entry: Record | None) -> dict[str, Any]:
+    # An ancestor queue exists without being listed.
+    if entry is None and section != "queues":
+        raise InputError(f"the snapshot has no {quoted(name)} among its {section}")
+    return (entry or Queue(path=name)).model_dump(mode="json")
+
+
+def _set(document: Any, path: Sequence[str | int], value: JsonValue) -> None:
+    try:
+        for step in path[:-1]:
+            document = document[step]
+        if path[-1] == APPEND and isinstance(document, list):
+            document.append(value)
+        else:
+            document[path[-1]] = dict(value) if isinstance(value, dict) else value
+    except (LookupError, TypeError):
+        raise InputError(f"the snapshot has no {'.'.join(map(str, path))} to change") from None

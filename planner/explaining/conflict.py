@@ -1,0 +1,65 @@
+"""Which guarantees, shares and budgets block a question between them, found with CP-SAT assumptions.
+
+Each victim may be fine alone and only their sum too much, so no direct test can name these.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from ortools.sat.python import cp_model
+
+from preemption_planner.explaining.oracle import irreducible
+from preemption_planner.rules.cost import Tariff
+from preemption_planner.rules.floors import Floor
+from preemption_planner.rules.names import Rule
+from preemption_planner.rules.problem import Problem
+from preemption_planner.solver.clock import Clock
+from preemption_planner.solver.cover import Cover, cover_of
+from preemption_planner.solver.model import CoverModel
+from preemption_planner.solver.supply import Supply
+
+# Past these sizes a sentence could not list the floors anyway, and names those that shield the most.
+MOST_SITES, MOST_UNITS = 12, 1000
+WORK = 0.05
+
+
+def floors_in_conflict(problem: Problem, clock: Clock) -> list[Floor]:
+    """Floors that rule out every site. Empty if the problem is too large to say."""
+    filters = dict(problem.filters)
+    filters.pop(Rule.GUARANTEE_FLOOR, None)
+    supply = Supply(replace(problem, filters=filters), Tariff(problem.ledger, None))
+    sites = np.flatnonzero(supply.enough()).tolist()
+    if len(sites) > MOST_SITES:
+        return []
+    found: list[Floor] = []
+    for site in sites:
+        cover = cover_of(supply, site)
+        core = _core(cover, found, clock) if len(cover.units) <= MOST_UNITS else None
+        if core is None:
+            return []
+        found += [floor for floor in core if floor not in found]
+    return found
+
+
+def _core(cover: Cover, preferred: list[Floor], clock: Clock) -> list[Floor] | None:
+    built = CoverModel(cover, (), Clock(float("inf")))
+    built.meet_needs()
+    switches = {floor: built.model.new_bool_var("") for floor in built.floors}
+    for floor, switch in switches.items():
+        built.keep_floor(floor, [switch])
+    solver = cp_model.CpSolver()
+    solver.parameters.num_workers = 1
+    solver.parameters.max_deterministic_time = WORK
+    solver.parameters.catch_sigint_signal = False
+
+    def conflicts(floors: list[Floor]) -> bool:
+        built.model.clear_assumptions()
+        built.model.add_assumptions([switches[floor] for floor in floors])
+        return bool(solver.solve(built.model) == cp_model.INFEASIBLE)
+
+    if clock.expired or not conflicts(list(switches)):
+        return None
+    blamed = set(solver.sufficient_assumptions_for_infeasibility())
+    core = sorted((f for f in switches if switches[f].index in blamed), key=lambda f: f not in preferred)
+    # The solver's own core need not be minimal.
+    return [] if conflicts([]) else irreducible(core, conflicts)

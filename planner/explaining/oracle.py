@@ -1,0 +1,55 @@
+"""Whether any legal plan exists, which is all that the search for reasons and remedies asks."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from preemption_planner.request import Request
+from preemption_planner.rules.cost import Tariff
+from preemption_planner.rules.names import NONE_WAIVED, Waived
+from preemption_planner.rules.problem import problem_of
+from preemption_planner.solver.clock import Clock
+from preemption_planner.solver.search import Search
+from preemption_planner.together.brief import Brief
+from preemption_planner.together.search import Together
+
+T = TypeVar("T")
+# One hard trial may take this much of the time, and gets a little even when none is left.
+SHARE_OF_TIME, LEAST_SECONDS = 0.1, 0.25
+
+
+class Oracle:
+    """`unsure` is set once a trial has run out of time."""
+
+    def __init__(self, seconds: float, least: float = LEAST_SECONDS) -> None:
+        self.clock, self.unsure, self._least = Clock(seconds), False, least
+
+    def has_plan(self, request: Request, waived: Waived = NONE_WAIVED) -> bool | None:
+        """None if time ran out first."""
+        if request.is_about_asks and not request.waiting:
+            return True
+        clock = Clock(max(self.clock.left * SHARE_OF_TIME, self._least))
+        if request.together:
+            many = Together(Brief(request.ledger, request.waiting, None, waived=waived), clock).run()
+            found, proven = bool(many.draft.placements), many.proven
+        else:
+            problem = problem_of(request.ledger, request.single, waived)
+            one = Search(problem, Tariff(request.ledger, None), clock).run()
+            found, proven = one.best is not None, one.proven
+        self.unsure |= not (found or proven)
+        return found if found or proven else None
+
+
+def irreducible(items: Sequence[T], enough: Callable[[list[T]], bool], kept: Sequence[T] = ()) -> list[T]:
+    """Items that are enough beside `kept`, and of which none can be left out. Earlier ones are preferred.
+
+    All of them together must be enough, and `kept` alone must not. Halving needs few trials.
+    """
+    if len(items) < 2:
+        return list(items)
+    early, late = items[: len(items) // 2], items[len(items) // 2 :]
+    if enough([*kept, *early]):
+        return irreducible(early, enough, kept)
+    needed = irreducible(late, enough, [*kept, *early])
+    if enough([*kept, *needed]):
+        return needed
+    return [*irreducible(early, enough, [*kept, *needed]), *needed]

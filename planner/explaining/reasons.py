@@ -1,0 +1,108 @@
+"""A smallest set of rules that together block a question, each with its sentence."""
+
+from dataclasses import replace
+from functools import cache
+from itertools import combinations
+
+from preemption_planner.explaining.conflict import floors_in_conflict
+from preemption_planner.explaining.funnel import relevant
+from preemption_planner.explaining.oracle import Oracle, irreducible
+from preemption_planner.explaining.sentences import sentence
+from preemption_planner.models.amounts import Amounts, counted, describe_size, total
+from preemption_planner.models.explanation import Reason
+from preemption_planner.request import Request
+from preemption_planner.rules.names import Rule, Waived
+from preemption_planner.rules.problem import Problem, placing, problem_of
+from preemption_planner.rules.standing import Standing
+
+# Of two sets of one size, the one with the earlier rules is named.
+BLOCKERS = tuple(
+    rule
+    for rule in Rule
+    if rule not in (Rule.OPPORTUNISTIC, Rule.SHARED_TYPE, Rule.PURPOSE, Rule.WELL_FORMED)
+)
+ON_SUMS = (Rule.QUEUE_MAX, Rule.USER_LIMIT, Rule.USER_SHARE, Rule.CLAIM)
+FLOORS = (Rule.GUARANTEE_FLOOR, Rule.BUDGET, Rule.USER_SHARE)
+MOST_MEMBERS_TRIED = 20
+
+
+def all_but(rules: tuple[Rule, ...]) -> Waived:
+    return frozenset(BLOCKERS).difference(rules)
+
+
+def blocking_rules(request: Request, oracle: Oracle) -> tuple[Rule, ...]:
+    """With every other rule set aside there is still no plan, and no fewer rules would do.
+
+    A set that blocks must include a rule from every set whose removal unblocks. So the smallest set
+    that meets all such sets found so far is tried, until one blocks.
+    """
+
+    @cache
+    def unblocks(waived: Waived) -> bool:
+        return bool(waived) and oracle.has_plan(request, waived) is not False
+
+    ways_out: list[set[Rule]] = []
+    while True:
+        seen = [rule for rule in BLOCKERS if any(rule in way for way in ways_out)]
+        rules = next(
+            some
+            for size in range(len(seen) + 1)
+            for some in combinations(seen, size)
+            if all(way.intersection(some) for way in ways_out)
+        )
+        if not unblocks(all_but(rules)):
+            # With no rule at all, only a cluster without nodes blocks.
+            return rules or (Rule.ROOM,)
+        others = [rule for rule in BLOCKERS if rule not in rules]
+        ways_out.append(set(irreducible(others, lambda some: unblocks(frozenset(some)))))
+
+
+def reasons_for(request: Request, oracle: Oracle) -> list[Reason]:
+    rules = blocking_rules(request, oracle)
+    waived = all_but(rules)
+    if request.together:
+        return [Reason(rule=rule, message=_of_many(request, rule, waived)) for rule in rules]
+    problem = problem_of(request.ledger, request.single, waived)
+    floors = floors_in_conflict(problem, oracle.clock) if set(rules) & set(FLOORS) else []
+    return [Reason(rule=rule, message=sentence(rule, problem, floors)) for rule in rules]
+
+
+def _bites(rule: Rule, standing: Standing) -> bool:
+    """Whether the rule takes anything from this ask alone."""
+    if rule is Rule.ROOM:
+        return not (standing.ledger.has_room(standing.ask.resources) & standing.nodes()).any()
+    return rule in (
+        *standing.barred_by,
+        *standing.disarmed_by,
+        *(demand.rule for demand in standing.demands),
+    ) or (rule in standing.node_filters and not standing.node_filters[rule].all())
+
+
+def _shields(rule: Rule, problem: Problem) -> bool:
+    return rule in problem.all_filters and bool((relevant(problem) & ~problem.all_filters[rule]).any())
+
+
+def _of_many(request: Request, rule: Rule, waived: Waived) -> str:
+    """In the words for the first ask that the rule stops, or for the asks as if they were one."""
+    ledger, asks = request.ledger, request.waiting
+    one_gang = asks[0].gang is not None and len({ask.gang_key for ask in asks}) == 1
+    whole = asks[0].model_copy(update={"resources": Amounts(total(ask.resources for ask in asks))})
+    pods = counted(len(asks), "pod")
+    if rule is Rule.GANG and one_gang:
+        return f"the {pods} of its gang must start all at once"
+    if rule in ON_SUMS and one_gang and _bites(rule, standing := Standing(ledger, whole, waived)):
+        return f"with all {pods}, {sentence(rule, replace(placing(standing), waived=waived))}"
+    distinct = {(a.queue, a.resources, a.may_preempt, a.created, a.node_selector): a for a in reversed(asks)}
+    problems = [
+        replace(placing(Standing(ledger, ask, waived)), waived=waived)
+        for ask in list(distinct.values())[::-1][:MOST_MEMBERS_TRIED]
+    ]
+    for problem in problems:
+        if problem.standing and (_bites(rule, problem.standing) or _shields(rule, problem)):
+            return f"for {problem.standing.ask.title}: {sentence(rule, problem)}"
+    if rule is Rule.ROOM:
+        size = {kind: amount for kind, amount in whole.resources.items() if kind != "pods"}
+        return f"the free room does not hold all {pods} ({describe_size(size)} in all)"
+    if rule in (Rule.GUARANTEE_FLOOR, Rule.BUDGET, Rule.GANG, Rule.OWN_APPLICATION):
+        return sentence(rule, problems[0])
+    return f"the {pods} cannot all keep the rule `{rule}` at once"

@@ -1,0 +1,163 @@
+"""For each victim of a legal plan: why it may be taken, and what would be short without it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from preemption_planner.checker.check import faults_in
+from preemption_planner.models.amounts import Amounts, describe, human, lacking, minus, phrase, total
+from preemption_planner.models.entries import Allocation
+from preemption_planner.models.explanation import VictimReason
+from preemption_planner.models.overflow import node_excess, queue_excess
+from preemption_planner.models.plan import Plan
+from preemption_planner.models.shares import share_of, user_usage
+from preemption_planner.models.snapshot import lineage
+from preemption_planner.request import Request
+from preemption_planner.writeup import decision_in, running
+
+# A node, a queue, or a user in a leaf.
+Place = tuple[str, ...]
+
+
+def _places(pod: Allocation) -> Iterator[Place]:
+    yield "node", pod.node
+    yield from (("queue", path) for path in lineage(pod.queue))
+    yield "user", pod.queue, pod.user
+
+
+class Victims:
+    def __init__(self, request: Request, plan: Plan) -> None:
+        self.request, self.ledger, self.plan = request, request.ledger, plan
+        self.pods = running(self.ledger, [victim.id for victim in plan.victims])
+        self.placed = [self.ledger.asks[key] for key in plan.placements]
+        self.freed = self._freed_by(self.pods)
+        self.needs = self._needs()
+        self.gangs: dict[object, list[Allocation]] = {}
+        for pod in self.pods:
+            self.gangs.setdefault(pod.gang_key or pod.id, []).append(pod)
+
+    def reasons(self) -> list[VictimReason]:
+        needed = {key: self._without(pods) for key, pods in self.gangs.items()}
+        by_id = {pod.id: (self._allowed(pod), *needed[pod.gang_key or pod.id]) for pod in self.pods}
+        return [
+            VictimReason(
+                victim=victim,
+                allowed=by_id[victim.id][0],
+                needed=by_id[victim.id][1],
+                short=by_id[victim.id][2],
+            )
+            for victim in self.plan.victims
+        ]
+
+    @staticmethod
+    def _freed_by(pods: Sequence[Allocation]) -> dict[Place, dict[str, int]]:
+        sizes: dict[Place, list[Amounts]] = {}
+        for pod in pods:
+            for place in _places(pod):
+                sizes.setdefault(place, []).append(pod.resources)
+        return {place: total(parts) for place, parts in sizes.items()}
+
+    def _needs(self) -> dict[Place, dict[str, int]]:
+        """What the victims must free in each place."""
+        ledger, question = self.ledger, self.request.question
+        if question.node is not None:
+            return {("node", question.node): node_excess(ledger, ledger.node_number[question.node])}
+        if question.queue is not None:
+            return {("queue", question.queue): queue_excess(ledger, question.queue)}
+        started = [
+            Allocation.model_construct(**dict(a), node=self.plan.placements[a.id]) for a in self.placed
+        ]
+        needs = {}
+        for place, size in self._freed_by(started).items():
+            if place[0] == "node":
+                room = ledger.free_on(ledger.node_number[place[1]], size)
+            elif place[0] == "queue":
+                limit = ledger.tree[place[1]].max
+                room = {kind: limit[kind] - ledger.held[place[1]].get(kind, 0) for kind in limit}
+            else:
+                share = share_of(ledger, *place[1:])
+                usage = user_usage(ledger, place[1])[place[2]] if share else {}
+                room = {kind: share[kind] - usage.get(kind, 0) for kind in share} if usage else {}
+            needs[place] = lacking({kind: size[kind] for kind in size if kind in room}, room)
+        return needs
+
+    def _without(self, pods: Sequence[Allocation]) -> tuple[str, Amounts]:
+        without = "without its gang" if len(pods) > 1 else "without it"
+        for place, given in self._freed_by(pods).items():
+            if short := lacking(self.needs.get(place, {}), minus(self.freed[place], given)):
+                amounts = describe(short)
+                text = {
+                    "node": f"{place[1]} would still be short of {amounts}",
+                    "queue": f"{place[1]} would be {amounts} over its max",
+                    "user": f"user {place[-1] or '(unnamed)'} would be {amounts} over their share",
+                }[place[0]]
+                return f"{without}, {text}", Amounts(short)
+        decision, kept = decision_in(self.plan), {pod.id for pod in pods}
+        trial = replace(decision, victims=tuple(key for key in decision.victims if key not in kept))
+        if faults := faults_in(self.ledger, self.request.question, trial):
+            return f"{without}, {faults[0].message}", Amounts()
+        return f"{without}, nothing would be short: time ran out before the plan was improved", Amounts()
+
+    def _allowed(self, pod: Allocation) -> str:
+        question = self.request.question
+        if question.node is not None:
+            there = f"it runs on {pod.node} and is not pinned; guarantees do not apply when a node shrinks"
+            grounds = there if pod.node == question.node else f"it dies with its gang {pod.gang}"
+        elif question.queue is not None:
+            grounds = (
+                f"it is under {question.queue}, and {self._floor(pod, self.needs['queue', question.queue])}"
+            )
+        else:
+            grounds = self._right_over(pod)
+        wishes = {
+            "it opted out": pod.opt_out,
+            "it is an originator": pod.originator,
+            "it won an earlier preemption": pod.won_by_preemption,
+        }
+        if marks := " and ".join(words for words, holds in wishes.items() if holds):
+            others = "no cheaper plan exists" if self.plan.proven else "no cheaper plan was found"
+            return f"{grounds}; {marks}, but {others}"
+        return grounds
+
+    def _right_over(self, pod: Allocation) -> str:
+        near = [ask for ask in self.placed if self.plan.placements[ask.id] == pod.node] or self.placed
+        ask = max(
+            near, key=lambda ask: (ask.may_preempt, ask.priority >= pod.priority, not ask.required_node)
+        )
+        if len(self.placed) > 1 and len({(a.queue, a.priority, a.required_node, a.user) for a in near}) > 1:
+            # Which of several unlike asks it yields to is not recorded, so only what holds for all is said.
+            return (
+                f"it is a legal victim for a pod that the plan starts, and {self._floor(pod, ask.resources)}"
+            )
+        rank = f"its priority ({pod.priority}) is not above the ask's ({ask.priority})"
+        if ask.required_node:
+            return f"the ask requires {ask.required_node}, so guarantees do not apply, and {rank}"
+        if pod.queue == ask.queue:
+            if pod.priority < ask.priority and (pod.user == ask.user or not self._keeps_share(pod)):
+                return f"it is in the ask's queue, and its priority ({pod.priority}) is below {ask.priority}"
+            return f"user {pod.user or '(unnamed)'} is above their share of {pod.queue}, and keeps that share"
+        if pod.priority > ask.priority:
+            rank = (
+                f"queue offsets or a priority fence put its priority ({pod.priority}) within the ask's reach"
+            )
+        return f"{rank}, and {self._floor(pod, ask.resources, ask.queue)}"
+
+    def _keeps_share(self, pod: Allocation) -> bool:
+        share, usage = (
+            share_of(self.ledger, pod.queue, pod.user),
+            user_usage(self.ledger, pod.queue)[pod.user],
+        )
+        after = minus(usage, self.freed["user", pod.queue, pod.user])
+        return any(usage.get(kind, 0) > amount <= after.get(kind, 0) for kind, amount in share.items())
+
+    def _floor(self, pod: Allocation, wanted: dict[str, int], asking: str | None = None) -> str:
+        tree = self.ledger.tree
+        for queue in tree.chain(pod.queue):
+            if asking and tree.is_under(asking, queue.path):
+                break
+            after = minus(self.ledger.usage[queue.path], self.freed["queue", queue.path])
+            kept = [k for k, least in queue.guaranteed.items() if k in wanted and after.get(k, 0) >= least]
+            if kept:
+                kind, least = kept[0], queue.guaranteed[kept[0]]
+                keeps = phrase(kind, after.get(kind, 0))
+                return f"{queue.path} keeps {keeps}, no less than its guarantee of {human(kind, least)}"
+        return f"no guarantee protects {pod.queue} here"

@@ -1,0 +1,133 @@
+"""One thing that an operator can change, and how far."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum, auto
+
+import numpy as np
+from pydantic import JsonValue
+
+from preemption_planner.models.amounts import human, parse_quantity, phrase, spell
+from preemption_planner.models.edits import Edit, Section
+from preemption_planner.models.ledger import Ledger
+from preemption_planner.models.text import listed
+
+
+class Family(IntEnum):
+    """Kinds of change, in the order in which they are offered."""
+
+    WAIT = auto()
+    VICTIMS_LEAVE = auto()
+    OWN_GUARANTEE = auto()
+    MAX = auto()
+    USER_LIMIT = auto()
+    SHARE = auto()
+    APPLICATION_LIMIT = auto()
+    MAY_PREEMPT = auto()
+    PARTITION_SWITCH = auto()
+    FENCE = auto()
+    ENABLE = auto()
+    PRIORITY = auto()
+    PRIORITY_FENCE = auto()
+    OTHERS_GUARANTEE = auto()
+    BUDGET = auto()
+    UNCORDON = auto()
+    TOLERATE = auto()
+    SELECTOR = auto()
+    SHRINK = auto()
+    ADD_ROOM = auto()
+    REMOVE_PINNED = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Lever:
+    """Its value runs from `idle`, which changes nothing that matters, to `extreme`.
+
+    Levers with one `lead` share a clause. The smallest value that works is usually a multiple of `grain`.
+    """
+
+    family: Family
+    lead: str
+    edits: Callable[[int], Sequence[Edit]]
+    figure: Callable[[int], str] | None = None
+    idle: int = 0
+    extreme: int = 1
+    grain: int = 1
+    kind: str = ""
+
+
+Setting = Mapping[Lever, int]
+
+
+def switch(
+    family: Family, words: str, section: Section, names: Iterable[str], path: Sequence[str], value: JsonValue
+) -> Lever:
+    edit = Edit(section=section, names=list(names), path=list(path), value=value)
+    return Lever(family, words, lambda _: [edit])
+
+
+def exactly(kind: str, amount: int) -> str:
+    """A figure with its unit that can be typed back in: rounding could make a remedy fail."""
+    return phrase(kind, amount, exact=kind != "cpu" and parse_quantity(kind, human(kind, amount)) != amount)
+
+
+def grain_of(ledger: Ledger, kind: str) -> int:
+    def common_divisor() -> int:
+        asked = np.array([ask.resources.get(kind, 0) for ask in ledger.asks.values()], np.int64)
+        return int(np.gcd.reduce(np.concatenate([ledger.columns.size(kind), ledger.free(kind), asked]))) or 1
+
+    return ledger.remember(("grain", kind), common_divisor)
+
+
+@dataclass(frozen=True)
+class Dial:
+    """An amount in one entry of the snapshot, of which each resource type is a lever."""
+
+    ledger: Ledger
+    family: Family
+    lead: str
+    section: Section
+    name: str
+    path: Sequence[str | int]
+    today: Mapping[str, int]
+    first: Sequence[Edit] = ()
+
+    def lever(self, kind: str, extreme: int, idle: int | None = None) -> Lever:
+        before = self.today.get(kind)
+        was = "" if before is None else f" (now {human(kind, before)})"
+
+        def edits(value: int) -> list[Edit]:
+            spelt = {"value": spell(kind, value), "before": None if before is None else spell(kind, before)}
+            return [
+                *self.first,
+                Edit(section=self.section, names=[self.name], path=[*self.path, kind], **spelt),
+            ]
+
+        return Lever(
+            self.family,
+            self.lead,
+            edits,
+            lambda value: exactly(kind, value) + was,
+            (before or 0) if idle is None else idle,
+            extreme,
+            grain_of(self.ledger, kind),
+            kind,
+        )
+
+    def raised_by(self, over: Mapping[str, int]) -> list[Lever]:
+        return [self.lever(kind, self.today.get(kind, 0) + amount) for kind, amount in over.items()]
+
+
+def edits_of(setting: Setting) -> list[Edit]:
+    """An edit that sets a whole field comes before those that set a part of it."""
+    distinct = {
+        edit.model_dump_json(): edit for lever, value in setting.items() for edit in lever.edits(value)
+    }
+    return sorted(distinct.values(), key=lambda edit: len(edit.path))
+
+
+def words_for(setting: Setting) -> str:
+    figures: dict[str, list[str]] = {}
+    for lever, value in setting.items():
+        figures.setdefault(lever.lead, []).extend([lever.figure(value)] if lever.figure else [])
+    return ", and ".join(f"{lead} {listed(parts, len(parts))}".rstrip() for lead, parts in figures.items())

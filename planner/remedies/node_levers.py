@@ -1,0 +1,98 @@
+"""Changes to nodes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count, islice
+
+import numpy as np
+
+from preemption_planner.models.amounts import counted, describe_size, lacking, total
+from preemption_planner.models.constraints import AffinityTerm, Requirement
+from preemption_planner.models.edits import Edit
+from preemption_planner.models.entries import Ask, Node
+from preemption_planner.models.ledger import Ledger
+from preemption_planner.models.overflow import node_excess
+from preemption_planner.remedies.lever import Dial, Family, Lever, switch
+from preemption_planner.rules.problem import lacking_on
+
+HOSTNAME = "kubernetes.io/hostname"
+
+
+def for_node(ledger: Ledger, name: str) -> Iterator[Lever]:
+    number = ledger.node_number[name]
+    yield from _growing(ledger, number, node_excess(ledger, number))
+    for pod in ledger.columns.rows[ledger.rows_on(number)]:
+        if pod.pinned and not pod.preempted:
+            yield switch(
+                Family.REMOVE_PINNED, f"remove the pinned pod {pod.title}", "allocations", [pod.id], [], None
+            )
+
+
+def for_asks(ledger: Ledger, asks: Sequence[Ask]) -> Iterator[Lever]:
+    for number in np.flatnonzero(~ledger.schedulable()).tolist():
+        name = ledger.nodes[number].id
+        yield switch(Family.UNCORDON, f"uncordon {name}", "nodes", [name], ["schedulable"], True)
+    bound: dict[int, list[Ask]] = {}
+    roaming = []
+    for ask in asks:
+        if ask.required_node:
+            bound.setdefault(ledger.node_number[ask.required_node], []).append(ask)
+            continue
+        roaming.append(ask)
+        if _labels_for(ask) is None and len(usable := np.flatnonzero(ledger.usable(ask))):
+            need = lacking_on(ledger, usable, ask.resources) / list(ask.resources.values())
+            bound.setdefault(int(usable[need.sum(axis=1).argmin()]), []).append(ask)
+    for number, there in bound.items():
+        size = total(ask.resources for ask in there)
+        yield from _growing(ledger, number, lacking(size, ledger.free_on(number, size)))
+    if roaming:
+        yield _adding(ledger, roaming)
+
+
+def _growing(ledger: Ledger, number: int, more: Mapping[str, int]) -> list[Lever]:
+    node = ledger.nodes[number]
+    dial = Dial(ledger, Family.ADD_ROOM, f"grow {node.id} to", "nodes", node.id, ["capacity"], node.capacity)
+    return dial.raised_by(more)
+
+
+def _satisfying(test: Requirement) -> dict[str, str]:
+    value = test.values[0] if test.values else "true"
+    if test.operator in ("Gt", "Lt") and value.lstrip("+-").isdecimal():
+        value = str(int(value[:20]) + (1 if test.operator == "Gt" else -1))
+    return {} if test.operator in ("NotIn", "DoesNotExist") else {test.key: value}
+
+
+def _labels_for(ask: Ask) -> dict[str, str] | None:
+    """Labels with which a new node would match the ask. None if it asks for nodes by name."""
+    for term in ask.node_affinity or (AffinityTerm(),):
+        labels = {k: v for test in term.labels for k, v in _satisfying(test).items()} | ask.node_selector
+        if HOSTNAME not in labels and ask.selects(Node(id="new", capacity={}, labels=labels)):  # type: ignore[arg-type]
+            return labels
+    return None
+
+
+def _adding(ledger: Ledger, asks: Sequence[Ask]) -> Lever:
+    """A node for each pod, largest first; the value is how many of them are added."""
+    ordered = sorted(asks, key=lambda ask: sorted(ask.resources.items()), reverse=True)
+    names = (name for number in count(1) if (name := f"new-node-{number}") not in ledger.node_number)
+    nodes = [
+        Node.model_validate({"id": name, "capacity": ask.resources, "labels": _labels_for(ask) or {}})
+        for name, ask in zip(islice(names, len(asks)), ordered, strict=True)
+    ]
+    edits = [
+        Edit(section="nodes", names=[node.id], value=node.model_dump(mode="json", exclude_defaults=True))
+        for node in nodes
+    ]
+
+    def figure(number: int) -> str:
+        kinds: dict[str, int] = {}
+        for node in nodes[:number]:
+            labels = ", ".join(f"{key}={value}" for key, value in node.labels.items())
+            words = f"{describe_size(node.capacity, exact=True)} free" + (
+                f", labelled {labels}" if labels else ""
+            )
+            kinds[words] = kinds.get(words, 0) + 1
+        return " and ".join(
+            f"{'a node' if n == 1 else counted(n, 'node')} with {w}" for w, n in kinds.items()
+        )
+
+    return Lever(Family.ADD_ROOM, "add", lambda number: edits[:number], figure, extreme=len(nodes))

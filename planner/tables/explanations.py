@@ -1,0 +1,135 @@
+"""The `explain` command's text."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from preemption_planner.models.amounts import counted, describe_size
+from preemption_planner.models.explanation import Explanation, Remedy, UnderWay
+from preemption_planner.models.ledger import Ledger
+from preemption_planner.models.question import Question
+from preemption_planner.models.text import listed
+from preemption_planner.tables import wording
+from preemption_planner.tables.comparisons import verdict_line
+from preemption_planner.tables.layout import WIDTH, Row, paragraphs, table, wrapped
+from preemption_planner.tables.plans import MOST_ROWS, left_out
+
+# An explanation, and all the questions that it stands for.
+Entry = tuple[Explanation, Sequence[Question]]
+
+
+def explanations_text(ledger: Ledger, entries: Sequence[Entry]) -> str:
+    if not entries:
+        return wording.NOTHING_OPEN
+    text = f"\n\n{'=' * WIDTH}\n".join(_entry(ledger, *entry) for entry in entries)
+    statuses: Counter[str] = Counter()
+    for why, questions in entries:
+        statuses["waiting for victims" if why.under_way and not why.rewound else why.status] += len(questions)
+    if statuses.total() == 1:
+        return text
+    counts = ", ".join(f"{number:,} {status}" for status, number in statuses.most_common())
+    return paragraphs(
+        text, wrapped([f"{counted(statuses.total(), 'question')}: {counts}. The {wording.INDEPENDENT}."])
+    )
+
+
+def _sentence(text: str) -> str:
+    """Only for text that starts with one of our own words: a name keeps its case."""
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def _entry(ledger: Ledger, why: Explanation, questions: Sequence[Question]) -> str:
+    head = [wording.heading(ledger, why.question)]
+    if len(questions) > 1:
+        asks = [ledger.asks[question.ask or ""] for question in questions]
+        fate = "are stuck for one reason" if why.status == "blocked" else "have one answer"
+        head = [
+            f"{counted(len(asks), 'pod')} {fate}: {listed(ask.title for ask in asks)}",
+            f"The first, {head[0]}",
+        ]
+    return paragraphs(
+        wrapped(head),
+        *(_under_way(ledger, why, waiting) for waiting in why.under_way),
+        *(_blocked(why) if why.status == "blocked" else [_plan(why)]),
+        wrapped(wording.asides(ledger, why.comparison.optimal.model_copy(update={"reason": None}))),
+        wrapped([_sentence(why.spared.message)]) if why.spared else "",
+        _heuristic(why),
+    )
+
+
+def _under_way(ledger: Ledger, why: Explanation, waiting: UnderWay) -> str:
+    lines = [f"{ledger.asks[waiting.ask].title} has triggered preemption: {waiting.message}."]
+    if not why.rewound:
+        return wrapped([*lines, "Add --rewind to see why those pods were chosen."])
+    best = {victim.id for victim in why.comparison.optimal.victims}
+    if needless := [victim.title for victim in waiting.victims if victim.id not in best]:
+        lines.append(f"The best plan would have left {listed(needless, wording.MOST_NAMES)} running.")
+    return wrapped([*lines, "What follows is the cluster with that preemption undone."])
+
+
+def _plan(why: Explanation) -> str:
+    if not why.victims:
+        return wrapped([_sentence(why.summary)])
+    lines = [f"The best plan {wording.action(why.comparison.optimal)}:"]
+    for reason in why.victims[:MOST_ROWS]:
+        victim = reason.victim
+        lines += [
+            f"  {victim.title} ({describe_size(victim.resources)}; {victim.queue}; {victim.node})",
+            f"    May be taken: {reason.allowed}.",
+            f"    Needed: {reason.needed}.",
+        ]
+    return wrapped([*lines, *left_out(len(why.victims))])
+
+
+def _blocked(why: Explanation) -> list[str]:
+    rules = "This rule blocks it:" if len(why.reasons) == 1 else "These rules together block it:"
+    reasons = wrapped([rules, *(f"  {reason.rule}: {reason.message}" for reason in why.reasons)])
+    rows = [
+        Row(
+            [
+                [stage.rule],
+                [_left(stage.nodes, stage.nodes_removed)],
+                [_left(stage.candidates, stage.candidates_removed)],
+            ]
+        )
+        for stage in why.funnel
+    ]
+    funnel = table(["After the rule", "Nodes left", "Candidates left"], rows)
+    name = wording.scheduler(why.comparison.heuristic)
+    remedies = (
+        line for number, remedy in enumerate(why.remedies, 1) for line in _remedy(number, remedy, name)
+    )
+    return [reasons, funnel, wrapped(["Any one of these would fix it:", *remedies], hang=3)]
+
+
+def _left(number: int, removed: int) -> str:
+    return f"{number:,}" + (f" (-{removed:,})" if removed else "")
+
+
+def _remedy(number: int, remedy: Remedy, scheduler: str) -> list[str]:
+    outcome = "Then nothing need be evicted."
+    if remedy.victims:
+        best = "the best plan" if remedy.proven else "the best plan found"
+        outcome = f"Then {best} has {wording.price(remedy.cost)}: {listed(v.title for v in remedy.victims)}."
+    if remedy.verdict in ("missed", "short"):
+        outcome += (
+            f" But {scheduler} would still {'give up' if remedy.verdict == 'missed' else 'evict too little'}."
+        )
+    lines = [f"  {number}. {_sentence(remedy.message)}", f"     {outcome}"]
+    lines += (f"     Note: {caveat}." for caveat in remedy.caveats)
+    if remedy.queues_yaml:
+        lines += ["     In queues.yaml:", *(f"       {line}" for line in remedy.queues_yaml.splitlines())]
+    return lines
+
+
+def _heuristic(why: Explanation) -> str:
+    plan = why.comparison.heuristic
+    name, lines = wording.scheduler(plan), []
+    if victims := wording.dead(plan):
+        lines.append(
+            f"{name} {wording.action(plan)}: {listed((v.title for v in victims), wording.MOST_NAMES)}."
+        )
+    if why.cause:
+        lines.append(wording.blame(plan, why.cause))
+    elif plan.reason:
+        lines.append(f"{name}: {plan.reason}.")
+    return wrapped([*lines, verdict_line(why.comparison)])
