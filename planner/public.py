@@ -1,6 +1,8 @@
 """Everything that `preemption_planner` exports."""
 
 from preemption_planner.api import check, compare, compare_each, explain, plan, plan_each
+from preemption_planner.datasets.generating import generate
+from preemption_planner.minimizing.search import minimize
 from preemption_planner.models.anonymize import anonymize
 from preemption_planner.models.errors import InputError, PlannerError, ServerError
 from preemption_planner.models.evictions import evictions
@@ -11,6 +13,8 @@ from preemption_planner.models.readers.loading import load
 from preemption_planner.models.rewind import rewind
 from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.proposals.changes import Change, what_if
+from preemption_planner.reporting.api import report
+from preemption_planner.reporting.results import Report
 
 __all__ = [
     "Cancellation",
@@ -25,6 +29,7 @@ __all__ = [
     "Question",
     "Reason",
     "Remedy",
+    "Report",
     "ServerError",
     "Snapshot",
     "Victim",
@@ -34,9 +39,12 @@ __all__ = [
     "compare_each",
     "evictions",
     "explain",
+    "generate",
     "load",
+    "minimize",
     "plan",
     "plan_each",
+    "report",
     "rewind",
     "what_if",
 ]

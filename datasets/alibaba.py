@@ -1,0 +1,120 @@
+"""Alibaba's 2023 GPU trace (Weng et al., USENIX ATC 2023) as cases.
+
+Node sizes and GPU models, and pod sizes, QoS classes, accepted models and lifetimes, are the trace's.
+It has no placements, queues or priorities: those are ours.
+"""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from preemption_planner.datasets.synthetic.cluster import ASK_AGE, Cluster, Document, Pod, Size, scaled
+from preemption_planner.datasets.tables import Row, read_table
+from preemption_planner.models.amounts import CPU, total
+from preemption_planner.models.errors import InputError, quoted
+from preemption_planner.models.readers.documents import Location
+
+NODE_LIST = "openb_node_list_all_node.csv"
+# The first says which GPU models a pod accepts.
+POD_LISTS = ("openb_pod_list_gpuspec33.csv", "openb_pod_list_default.csv")
+GPU_MILLI = "alibabacloud.com/gpu-milli"
+MODEL = "alibabacloud.com/gpu-card-model"
+CLAIMANT = "root.latency-sensitive"
+QUEUES = {"ls": CLAIMANT, "guaranteed": CLAIMANT, "burstable": "root.burstable", "be": "root.best-effort"}
+GUARANTEED_SHARE = {CLAIMANT: 0.8, "root.burstable": 0.05, "root.best-effort": 0.1}
+_MISFITS_UNTIL_FULL = 30
+_MIB = 2**20
+
+
+@dataclass(frozen=True)
+class TraceNode:
+    name: str
+    size: Size
+    model: str
+
+
+@dataclass(frozen=True)
+class TracePod:
+    name: str
+    size: Size
+    queue: str
+    models: tuple[str, ...]
+    lifetime: int
+
+    def accepts(self, node: TraceNode) -> bool:
+        return not self.models or node.model in self.models
+
+
+def _size(row: Row, gpu_milli: int) -> Size:
+    amounts = {CPU: row.number("cpu_milli"), "memory": row.number("memory_mib") * _MIB, GPU_MILLI: gpu_milli}
+    return {kind: amount for kind, amount in amounts.items() if amount}
+
+
+def _node(row: Row) -> TraceNode:
+    return TraceNode(row.text("sn"), _size(row, 1000 * row.number("gpu")), row.optional("model"))
+
+
+def _pod(row: Row) -> TracePod:
+    queue = QUEUES.get(row.text("qos").lower())
+    if queue is None:
+        raise row.fault("qos", "is not LS, BE, Burstable or Guaranteed")
+    models = tuple(sorted({model.strip() for model in row.optional("gpu_spec").split("|")} - {""}))
+    lifetime = max(0, row.number("deletion_time") - row.number("creation_time"))
+    size = _size(row, row.number("num_gpu") * row.number("gpu_milli"))
+    return TracePod(row.text("name"), size, queue, models, lifetime)
+
+
+class Trace:
+    """`location` is the trace's folder, or one pod list with the node list beside it."""
+
+    def __init__(self, location: Location) -> None:
+        path = Path(location)
+        if not path.exists():
+            raise InputError(f"there is no trace folder {quoted(os.fspath(location))}")
+        if path.is_dir():
+            folder = path / "csv" if (path / "csv").is_dir() else path
+            found = [folder / name for name in POD_LISTS if (folder / name).exists()]
+            if not found:
+                raise InputError(f"{folder}: has neither {' nor '.join(POD_LISTS)}")
+            path = found[0]
+        sizes = ("cpu_milli", "memory_mib")
+        self.nodes = list(map(_node, read_table(path.with_name(NODE_LIST), ("sn", *sizes, "gpu", "model"))))
+        gpus, times = ("num_gpu", "gpu_milli", "gpu_spec"), ("creation_time", "deletion_time")
+        self.pods = list(map(_pod, read_table(path, ("name", *sizes, *gpus, "qos", *times))))
+
+    def sample(self, cluster: Cluster, nodes: int) -> Document:
+        """Pack shuffled pods onto some of the nodes, and ask about a latency-sensitive one left over."""
+        if nodes > len(self.nodes):
+            raise InputError(f"the trace has {len(self.nodes):,} nodes, fewer than the {nodes:,} asked for")
+        chosen = cluster.rng.sample(self.nodes, nodes)
+        for node in chosen:
+            cluster.add_node(node.name, node.size, **({"labels": {MODEL: node.model}} if node.model else {}))
+        waiting = self._pack(cluster, chosen)
+        for path, share in GUARANTEED_SHARE.items():
+            cluster.add_queue(path, scaled(total(node.size for node in chosen), share))
+        if waiting is None:
+            raise InputError(f"on {nodes:,} nodes no latency-sensitive pod of the trace is left waiting")
+        affinity = [{"labels": [{"key": MODEL, "values": list(waiting.models)}]}]
+        fields = {"node_affinity": affinity} if waiting.models else {}
+        return cluster.ask(Pod(waiting.name, waiting.name, waiting.queue, waiting.size, fields=fields))
+
+    def _pack(self, cluster: Cluster, nodes: list[TraceNode]) -> TracePod | None:
+        """Returns the last latency-sensitive pod that found no room, though an empty node would do."""
+        rng, misfits = cluster.rng, 0
+        waiting: TracePod | None = None
+        for pod in rng.sample(self.pods, len(self.pods)):
+            suitable = [
+                node.name
+                for node in nodes
+                if pod.accepts(node) and all(node.size.get(kind, 0) >= n for kind, n in pod.size.items())
+            ]
+            if roomy := [name for name in suitable if cluster.fits(pod.size, name)]:
+                age = ASK_AGE + rng.randint(1, 1 + pod.lifetime)
+                cluster.run(Pod(pod.name, pod.name, pod.queue, pod.size, age), rng.choice(roomy))
+            elif suitable:
+                misfits += 1
+                if misfits >= _MISFITS_UNTIL_FULL and waiting:
+                    break
+                if pod.queue == CLAIMANT:
+                    waiting = pod
+        return waiting

@@ -1,0 +1,61 @@
+"""One entry of a dataset: a snapshot that has not been read yet, and perhaps a question."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from preemption_planner.models.errors import InputError, quoted, suggestion
+from preemption_planner.models.question import Question
+from preemption_planner.models.readers.documents import parse_document, text_of
+from preemption_planner.models.readers.loading import _parsed
+from preemption_planner.models.validation import validate
+
+SNAPSHOT_KEYS = ("snapshot", "statedump")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Parsing is left to whoever calls `unpack`, so that workers share it and a bad entry fails alone.
+
+    `content` is a whole snapshot file if `is_file`, otherwise a line. With an `error` there is none.
+    """
+
+    name: str
+    family: str
+    place: str
+    content: bytes = b""
+    is_file: bool = False
+    error: str | None = None
+
+    @property
+    def digest(self) -> bytes:
+        return hashlib.sha256(self.content).digest()
+
+    def unpack(self) -> tuple[Any, Question | None]:
+        """What `load` takes, and the question if the entry has one."""
+        if self.is_file:
+            return _contained(_parsed(text_of(self.content, self.place), self.place)), None
+        line = parse_document(self.content, self.place)
+        if not isinstance(line, Mapping):
+            raise InputError(f"should be a mapping with name, question and snapshot, not {quoted(line)}")
+        given = [key for key in SNAPSHOT_KEYS if key in line]
+        if not given:
+            if "question" in line or "name" in line:
+                raise InputError("'snapshot' is missing")
+            return line, None
+        question = line.get("question")
+        if "question" not in line:
+            # Other keys are free, but a misspelt question would silently become every open one.
+            for key in line:
+                if hint := suggestion(key.lower(), ["question"]):
+                    raise InputError(f"unknown key {quoted(key)}{hint}")
+        asked = None if question in (None, {}) else validate(Question, question, "question")
+        return _contained(line[given[0]]), asked
+
+
+def _contained(snapshot: object) -> object:
+    """`load` would take text for a path or a URL, and a dataset must not make us open either."""
+    if not isinstance(snapshot, Mapping | list):
+        raise InputError(f"is not a snapshot, a state dump or Kubernetes objects, but {quoted(snapshot)}")
+    return snapshot

@@ -1,0 +1,196 @@
+"""Datasets as streams of entries: folders, files of cases, bundled names and Python iterables."""
+
+import gzip
+import io
+import json
+import os
+import re
+import sys
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from importlib.resources import files
+from itertools import chain
+from pathlib import Path
+from typing import Any, TextIO
+
+import msgspec
+
+from preemption_planner.datasets.entry import SNAPSHOT_KEYS, Entry
+from preemption_planner.models.errors import InputError, quoted, suggestion
+from preemption_planner.models.readers.documents import MOST_BYTES, Location, gathered, name_of, parse_text
+from preemption_planner.models.snapshot import Snapshot
+
+Dataset = Location | Iterable[Mapping[str, Any]]
+
+# YuniKorn evicts nothing when a node shrinks, so those cases have no recorded verdict and stand apart.
+BUNDLED = {
+    "recorded": ("recorded.jsonl.gz", lambda entry: entry.family != "shrink"),
+    "recorded-shrink": ("recorded.jsonl.gz", lambda entry: entry.family == "shrink"),
+    "scenarios": ("scenarios.yaml", lambda entry: True),
+}
+LONGEST_LINE = 2**29
+_HEAD = 2**16
+_LINES = re.compile(r"\.(jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
+_SUFFIXES = re.compile(r"(\.(jsonl?|ndjson|ya?ml))?(\.gz)?$", re.IGNORECASE)
+_NOT_DATA = re.compile(r"^\.|^readme|^licen[cs]e|\.(md|html|png)$|^(thumbs\.db|desktop\.ini)$", re.IGNORECASE)
+_CASE_KEY = re.compile(rf"""[\s{{,"'](?:{"|".join(SNAPSHOT_KEYS)})["']?\s*:""")
+_NUMBERED = re.compile(r"([^\d]+?)[-_]\d+")
+_UNREADABLE = (OSError, EOFError, zlib.error, UnicodeError, InputError)
+
+
+class _Label(msgspec.Struct):
+    name: str | int | float | None = None
+    family: str | int | None = None
+
+
+def entries_of(dataset: Dataset, ignored: Collection[Path] = ()) -> Iterator[Entry]:
+    """A dataset that does not exist is refused at once. Any later trouble becomes an entry with an error.
+
+    `ignored` are resolved paths that a folder's listing leaves out.
+    """
+    if not isinstance(dataset, str | os.PathLike):
+        if isinstance(dataset, Mapping | Snapshot | bytes) or not isinstance(dataset, Iterable):
+            raise InputError(
+                f"a dataset is a path, a bundled name or an iterable of cases, not {quoted(dataset)}"
+            )
+        return _listed(dataset, "cases", "cases")
+    if os.path.isdir(dataset):
+        return _folder(Path(dataset), ignored)
+    if dataset == "-" or os.path.exists(dataset):
+        name = os.path.basename(name_of(dataset))
+        return _file(dataset, name, _SUFFIXES.sub("", name, count=1))
+    if isinstance(dataset, str) and dataset in BUNDLED:
+        file, belongs = BUNDLED[dataset]
+        return filter(belongs, _file(str(files(__package__) / "data" / file), dataset, dataset))
+    hint = suggestion(os.fspath(dataset), BUNDLED) or f"; the bundled ones are {', '.join(BUNDLED)}"
+    raise InputError(f"there is no file, folder or bundled dataset {quoted(os.fspath(dataset))}{hint}")
+
+
+def _folder(root: Path, ignored: Collection[Path]) -> Iterator[Entry]:
+    """A file's name is its path in the folder, and its family the subfolder at the top of that path."""
+    own_name = root.resolve().name
+    unlisted: list[OSError] = []
+    for folder, subfolders, names in os.walk(root, onerror=unlisted.append):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        for name in sorted(names):
+            path = Path(folder, name)
+            if not _NOT_DATA.search(name) and path.resolve() not in ignored:
+                inside = path.relative_to(root)
+                family = inside.parts[0] if inside.parent.parts else own_name
+                if path.is_file():
+                    yield from _file(path, inside.as_posix(), family)
+                else:
+                    yield Entry(inside.as_posix(), family, str(path), error="is not a regular file")
+    for error in unlisted:
+        yield Entry(error.filename, own_name, error.filename, error=f"cannot be listed: {error.strerror}")
+
+
+def _file(location: Location, name: str, family: str) -> Iterator[Entry]:
+    place, found = name_of(location), 0
+    try:
+        if _is_one_snapshot(location):
+            with open(location, "rb") as stream:
+                content = bytes(gathered(iter(lambda: stream.read(2**20), b""), place))
+            yield Entry(name, family, place, content, is_file=True)
+            return
+        with _opened(location) as text:
+            for entry in _cases(text, name, family, place):
+                found += 1
+                yield entry
+    except _UNREADABLE as error:
+        cause = (
+            "the gzip data is cut off" if isinstance(error, EOFError) else getattr(error, "strerror", None)
+        )
+        cause = cause or str(error).removeprefix(f"{place}: ")
+        yield Entry(
+            name, family, place, error=f"cannot be read past case {found:,}: {cause}" if found else cause
+        )
+
+
+def _is_one_snapshot(location: Location) -> bool:
+    if _LINES.search(os.fspath(location)) or location == "-" or not os.path.isfile(location):
+        return False
+    with _opened(location) as text:
+        return not _CASE_KEY.search(text.read(_HEAD))
+
+
+@contextmanager
+def _opened(location: Location) -> Iterator[TextIO]:
+    with ExitStack() as stack:
+        stream: Any = sys.stdin.buffer if location == "-" else stack.enter_context(open(location, "rb"))
+        if not hasattr(stream, "peek"):
+            stream = io.BufferedReader(stream)
+        if stream.peek(2).startswith(b"\x1f\x8b"):
+            stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
+        # A damaged byte travels on inside its line, and fails that case alone.
+        text = io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)[:4]), "surrogateescape")
+        stack.callback(text.detach)
+        yield text
+
+
+def _lines(text: TextIO) -> Iterator[str]:
+    while line := text.readline(LONGEST_LINE):
+        if len(line) == LONGEST_LINE:
+            raise InputError(f"a line is longer than the limit of {LONGEST_LINE // 2**20} MiB")
+        yield line
+
+
+def _is_remark(line: str) -> bool:
+    return line.isspace() or line[:100].lstrip().startswith(("#", "//"))
+
+
+def _cases(text: TextIO, name: str, family: str, place: str) -> Iterator[Entry]:
+    """One case a line, or else one document that is a list of cases."""
+    lines = enumerate(_lines(text), 1)
+    number, first = next(((n, line) for n, line in lines if not _is_remark(line)), (0, ""))
+    if not first:
+        raise InputError("is empty")
+    start = first.strip()
+    is_whole_line = start.startswith('{"') and start.endswith("}")
+    if is_whole_line or (_LINES.search(place) and start != "{" and not start.startswith("[")):
+        for number, line in chain([(number, first)], lines):  # noqa: B020
+            if not _is_remark(line):
+                content = line.lstrip("\ufeff").rstrip().encode(errors="surrogateescape")
+                yield _labelled(content, f"{name}:{number}", family, f"{place}, line {number}")
+        return
+    rest = (
+        line.encode(errors="surrogateescape")
+        for line in chain(["\n" * (number - 1), first], (line for _, line in lines))
+    )
+    content = bytes(gathered(rest, place, MOST_BYTES))
+    document = parse_text(content.decode(), place)
+    cases = document if isinstance(document, list) else [document]
+    if any(isinstance(case, Mapping) and key in case for case in cases for key in SNAPSHOT_KEYS):
+        yield from _listed(cases, name, family)
+    else:
+        yield Entry(name, family, place, content, is_file=True)
+
+
+def _listed(cases: Iterable[object], source: str, family: str) -> Iterator[Entry]:
+    for number, case in enumerate(cases, 1):
+        name, place = f"{source}:{number}", f"{source}, case {number}"
+        try:
+            yield _labelled(json.dumps(case, default=_plain).encode(), name, family, place)
+        except (TypeError, ValueError, RecursionError) as error:
+            yield Entry(name, family, place, error=f"is not plain data: {error}")
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Snapshot):
+        return value.to_native()
+    return value.model_dump(mode="json") if hasattr(value, "model_dump") else msgspec.to_builtins(value)
+
+
+def _labelled(content: bytes, name: str, family: str, place: str) -> Entry:
+    """Without a `family`, a case called `tree-17` belongs to `tree`."""
+    try:
+        label = msgspec.json.decode(content, type=_Label)
+    except (ValueError, RecursionError):
+        # The line may still be readable, and if it is not, its name helps to find it.
+        found = re.search(rb'^\s*\{\s*"name"\s*:\s*"([^"\\]{1,200})"', content)
+        label = _Label(found[1].decode(errors="replace") if found else None)
+    if label.name not in (None, ""):
+        name = str(label.name)
+        family = numbered[1] if (numbered := _NUMBERED.fullmatch(name)) else family
+    return Entry(name, family if label.family in (None, "") else str(label.family), place, content)

@@ -1,0 +1,51 @@
+"""`generate`: a seeded dataset."""
+
+import os
+
+import click
+
+from preemption_planner.cli.output import with_progress
+
+
+@click.command("generate")
+@click.argument("family")
+@click.option("--count", metavar="N", type=int, default=100, show_default=True, help="How many cases.")
+@click.option("--seed", metavar="S", type=int, default=0, show_default=True, help="One seed, one dataset.")
+@click.option("--nodes", metavar="N", type=int, help="Nodes in each case.  [default: 6; alibaba: 20]")
+@click.option("--trace", metavar="FOLDER", help="For alibaba: your copy of cluster-trace-gpu-v2023.")
+@click.option(
+    "-o", "--output", metavar="DATASET", help="A JSON-lines file, gzipped for .gz, or a folder to put one in."
+)
+def command(
+    family: str, count: int, seed: int, nodes: int | None, trace: str | None, output: str | None
+) -> None:
+    """Write seeded cases for report, one a line.
+
+    \b
+    FAMILY is one of these. All but the last are synthetic.
+      spark        Spark drivers and executors
+      gpu-gangs    GPU training gangs
+      tenants      multi-tenant queue trees
+      daemonset    DaemonSet roll-outs
+      node-shrink  nodes that lose capacity
+      quota-cut    queues whose max is cut
+      yarn-users   YARN users with opportunistic containers
+      alibaba      samples of Alibaba's 2023 GPU trace
+    """
+    import msgspec
+
+    from preemption_planner.datasets.generating import generate
+    from preemption_planner.models.files import replacing
+
+    cases = generate(family, count=count, seed=seed, nodes=nodes, trace=trace)
+    lines = (msgspec.json.encode(case) + b"\n" for case in with_progress(cases, count, "case"))
+    if output is None or output == "-":
+        for line in lines:
+            click.echo(line, nl=False)
+        return
+    if output.endswith(("/", os.sep)) and not os.path.isdir(output):
+        raise click.BadParameter(f"there is no folder {output!r}", param_hint="--output")
+    path = os.path.join(output, f"{family}-{seed}.jsonl") if os.path.isdir(output) else output
+    with replacing(path) as stream:
+        for line in lines:
+            stream.write(line)

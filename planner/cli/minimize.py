@@ -1,0 +1,86 @@
+"""`minimize`: a small case for a bug report."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from preemption_planner.cli import options as shared
+from preemption_planner.cli.output import warn
+from preemption_planner.cli.source import Source, snapshot_source
+
+if TYPE_CHECKING:
+    from preemption_planner.models.question import Question
+    from preemption_planner.models.snapshot import Snapshot
+
+
+def _size(snapshot: "Snapshot") -> str:
+    from preemption_planner.models.amounts import counted
+
+    pods = len(snapshot.allocations) + len(snapshot.asks)
+    return ", ".join(
+        map(counted, (pods, len(snapshot.nodes), len(snapshot.queues)), ("pod", "node", "queue"))
+    )
+
+
+def _flags(question: "Question", heuristic: str, options: dict[str, str], objective: str) -> list[str]:
+    asked = ["--together"] if question.asks else [f"--{kind}={name}" for kind, name in question if name]
+    return [
+        *asked,
+        *[f"--heuristic={heuristic}"] * (heuristic != "yunikorn"),
+        *(f"--option={name}={value}" for name, value in options.items()),
+        *[f"--objective={objective}"] * (objective != "victims"),
+    ]
+
+
+@click.command("minimize")
+@snapshot_source
+@shared.question_options
+@shared.together_option
+@shared.heuristic_option
+@shared.heuristic_options
+@shared.objective_option
+@shared.time_limit_option
+@shared.rewind_option
+@click.option("-o", "--output", metavar="FILE", help="Write here: JSON for .json, otherwise YAML.")
+def command(
+    source: Source,
+    asked: shared.Asked,
+    heuristic: str,
+    options: dict[str, str],
+    objective: str,
+    time_limit: float,
+    rewind: bool,
+    output: str | None,
+) -> None:
+    """Shrink a snapshot to a few pods with the same verdict and cause.
+
+    Name one question, unless the snapshot has only one that is open.
+    """
+    from tqdm import tqdm
+
+    from preemption_planner.heuristic_choice import heuristic_for
+    from preemption_planner.minimizing.search import Minimizer
+    from preemption_planner.minimizing.writing import case_yaml
+    from preemption_planner.models.files import write_document, write_text
+
+    chosen = heuristic_for(heuristic, options)
+    ledger = source.ledger(rewound=rewind)
+    questions = asked.questions(ledger, chosen)
+    if len(questions) != 1:
+        raise click.UsageError(
+            f"name one question with --ask, --node or --queue; there are {len(questions):,}"
+        )
+    with tqdm(unit="trial", delay=1, leave=False, disable=None) as bar:
+        search = Minimizer(ledger.snapshot, questions[0], chosen, objective, time_limit, bar.update)
+        warn(search.comparison.warnings)
+        small = search.run()
+    path = None if output == "-" else output
+    flags = _flags(search.question, heuristic, options, objective)
+    text = case_yaml(small, search.comparison, ["preemption-planner", "compare", path or "case.yaml", *flags])
+    if path is None:
+        click.echo(text, nl=False)
+    elif path.lower().removesuffix(".gz").endswith(".json"):
+        write_document(path, small.to_native())
+    else:
+        write_text(path, text)
+    click.echo(f"{search.comparison.verdict}: from {_size(ledger.snapshot)} to {_size(small)}", err=True)

@@ -1,0 +1,1 @@
+"""Shrinking a snapshot to a small one with the same verdict and cause."""

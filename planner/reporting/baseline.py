@@ -1,0 +1,136 @@
+"""A report against an earlier one, case by case."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from preemption_planner.models.errors import InputError
+from preemption_planner.models.plan import Objective, Verdict
+from preemption_planner.models.question import Question
+from preemption_planner.models.readers.documents import Location, name_of, parse_text, read_text
+from preemption_planner.models.snapshot import readable_format
+from preemption_planner.reporting.answering import Answers
+from preemption_planner.reporting.results import LOSSES, Change, Regression, Report
+
+
+class _Planner(msgspec.Struct):
+    planner: str
+
+
+class _Harm(msgspec.Struct):
+    cost: int
+
+
+class _Earlier(msgspec.Struct):
+    name: str
+    question: dict[str, Any]
+    heuristic: _Planner
+    verdict: Verdict
+    harm: _Harm
+
+
+class _Summary(msgspec.Struct):
+    objective: str
+
+
+class _EarlierReport(msgspec.Struct):
+    """The few fields that matter here. The rest, nine tenths of the file, is never built."""
+
+    format: int
+    results: list[_Earlier]
+    summary: _Summary
+
+
+def _read(source: Location | Report) -> tuple[str, _EarlierReport]:
+    name = "the baseline" if isinstance(source, Report) else name_of(source)
+    text = source.model_dump_json() if isinstance(source, Report) else read_text(source)
+    try:
+        try:
+            earlier = msgspec.json.decode(text, type=_EarlierReport)
+        except (msgspec.DecodeError, RecursionError):
+            earlier = msgspec.convert(parse_text(text, name), _EarlierReport, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{name}: is not the output of report --format json: {error}") from None
+    try:
+        readable_format(earlier.format)
+    except ValueError as error:
+        raise InputError(f"{name}: {error}") from None
+    return name, earlier
+
+
+def _standing(verdict: Verdict, cost: int) -> tuple[int, int]:
+    return (LOSSES.index(verdict) if verdict in LOSSES else -1), cost
+
+
+def _told(verdict: Verdict, cost: int) -> str:
+    return f"{verdict}, cost {cost}" if cost else verdict
+
+
+def _key(heuristic: str, name: str, question: dict[str, Any]) -> tuple[str, str, str]:
+    return heuristic, name, json.dumps(question, sort_keys=True)
+
+
+class Baseline:
+    """Cases match by heuristic, name and question. Where each report has one heuristic, its name is free."""
+
+    def __init__(self, source: Location | Report, heuristics: list[str], objective: Objective) -> None:
+        self._name, earlier = _read(source)
+        if earlier.summary.objective != objective:
+            raise InputError(
+                f"{self._name}: was made for the objective {earlier.summary.objective}, not {objective}"
+            )
+        named = {result.heuristic.planner for result in earlier.results}
+        now_called = dict.fromkeys(named, heuristics[0]) if len(named) == len(heuristics) == 1 else {}
+        now_called |= {name: name for name in named if name in heuristics}
+        if not now_called:
+            raise InputError(f"{self._name}: has no results for {' or '.join(heuristics)}")
+        self._heuristics = heuristics
+        # Names may repeat between datasets. Such cases match in order, so each list is a stack.
+        self._earlier: dict[tuple[str, str, str], list[_Earlier]] = {}
+        for result in reversed(earlier.results):
+            if heuristic := now_called.get(result.heuristic.planner):
+                self._earlier.setdefault(_key(heuristic, result.name, result.question), []).append(result)
+
+    def change(self, run: Iterable[Answers]) -> Change:
+        counts: Counter[str] = Counter()
+        regressions: list[Regression] = []
+        bad: set[tuple[str, str]] = set()
+        for found in run:
+            bad |= {
+                (name, e.name)
+                for e in found.errors
+                for name in self._heuristics
+                if e.heuristic in (None, name)
+            }
+            for result in (answer.result for answer in found.answers):
+                heuristic = result.heuristic.planner
+                matches = self._earlier.get(_key(heuristic, result.name, result.question.model_dump()))
+                counts["compared" if matches else "new"] += 1
+                if not matches:
+                    continue
+                earlier = matches.pop()
+                before, now = (earlier.verdict, earlier.harm.cost), (result.verdict, result.harm.cost)
+                if "unknown" in (earlier.verdict, result.verdict):
+                    counts["undecided"] += 1
+                elif _standing(*now) < _standing(*before):
+                    counts["improved"] += 1
+                elif _standing(*now) > _standing(*before):
+                    regressions.append(_regression(heuristic, earlier, _told(*now)))
+        for (heuristic, name, _), unmatched in self._earlier.items():
+            if (heuristic, name) in bad:
+                regressions += [_regression(heuristic, earlier, "error") for earlier in unmatched]
+            else:
+                counts["missing"] += len(unmatched)
+        if not counts["compared"] and not regressions:
+            raise InputError(f"{self._name}: has no case in common with this report")
+        figures = {name: counts[name] for name in ("compared", "improved", "undecided", "new", "missing")}
+        return Change(**figures, regressions=regressions)
+
+
+def _regression(heuristic: str, earlier: _Earlier, now: str) -> Regression:
+    before = _told(earlier.verdict, earlier.harm.cost)
+    question = Question.model_construct(**earlier.question)
+    return Regression(name=earlier.name, question=question, heuristic=heuristic, before=before, now=now)

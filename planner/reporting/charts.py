@@ -1,0 +1,125 @@
+"""The page's charts, as SVG elements."""
+
+import io
+import re
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+
+from markupsafe import Markup
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from preemption_planner.models.plan import Verdict
+from preemption_planner.models.text import printable
+from preemption_planner.reporting.results import LOSSES, VERDICTS, CauseTotal, Figures
+
+# After Okabe and Ito, whose colours stay apart under colour blindness.
+COLOURS: dict[Verdict, str] = {
+    "agreed": "#cfdbe6",
+    "optimal": "#0072b2",
+    "excess": "#f0b429",
+    "missed": "#cc79a7",
+    "short": "#c8500a",
+    "illegal": "#4a1f3d",
+    "unknown": "#8c8c8c",
+}
+DARK: tuple[Verdict, ...] = ("optimal", "short", "illegal")
+MOST_BARS = 14
+_INK, _MUTED = "#1c2733", "#5b6875"
+_LONGEST_LABEL = 26
+_STYLE = {
+    # Text stays text, and a `$` in a name starts no formula.
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "font.size": 9.5,
+    "text.color": _INK,
+    "xtick.color": _MUTED,
+    "ytick.labelcolor": _INK,
+    "ytick.major.size": 0,
+    "axes.labelcolor": _MUTED,
+    "axes.edgecolor": "#c5ced6",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.spines.left": False,
+}
+
+
+def _label(text: str) -> str:
+    shown = printable(text)
+    return shown if len(shown) <= _LONGEST_LABEL else f"{shown[: _LONGEST_LABEL - 1]}…"
+
+
+def _bars(key: str, labels: Sequence[str], draw: Callable[[Axes], None]) -> Markup:
+    """`key` keeps the ids of one chart apart from those of the others on the page."""
+    with style.context(["default", _STYLE, {"svg.hashsalt": key}]), warnings.catch_warnings():
+        # The browser draws the text, with fonts that have the glyph.
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure = Figure(figsize=(5.6, 0.65 + 0.27 * len(labels)), layout="constrained")
+        axes = figure.subplots()
+        draw(axes)
+        axes.set_yticks(range(len(labels)), list(map(_label, labels)))
+        axes.set_ylim(len(labels) - 0.4, -0.6)
+        text = io.StringIO()
+        figure.savefig(
+            text,
+            format="svg",
+            transparent=True,
+            metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]),
+        )
+    svg = text.getvalue()
+    # matplotlib has escaped all text. Its group ids repeat in every chart, and HTML needs no namespaces.
+    opening, rest = svg[svg.index("<svg") :].split(">", 1)
+    opening = re.sub(r' (xmlns(:xlink)?|width|height)="[^"]*"', "", opening)
+    rest = re.sub(r"<style.*?</style>", "", re.sub(r'<g id="[^"]*"', "<g", rest), count=1, flags=re.DOTALL)
+    return Markup(f"{opening}>{rest}")
+
+
+def _stack(
+    axes: Axes, widths: Mapping[Verdict, Sequence[float]], labels: Mapping[Verdict, list[str]]
+) -> None:
+    ends = [0.0] * len(next(iter(widths.values())))
+    for verdict, own in widths.items():
+        bars = axes.barh(range(len(own)), own, 0.74, left=ends, color=COLOURS[verdict])
+        colour = "white" if verdict in DARK else _INK
+        axes.bar_label(bars, labels[verdict], label_type="center", color=colour, fontsize=8)
+        ends = [end + width for end, width in zip(ends, own, strict=True)]
+
+
+def verdict_chart(key: str, rows: Sequence[tuple[str, Figures]]) -> Markup:
+    """Losses start at the left, so that their share can be read off the axis."""
+    order = [*reversed(LOSSES), *(verdict for verdict in reversed(VERDICTS) if verdict not in LOSSES)]
+    shares = {verdict: [figures.rates[verdict].share for _, figures in rows] for verdict in order}
+    labels = {verdict: [f"{s:.0%}" if s >= 0.075 else "" for s in own] for verdict, own in shares.items()}
+
+    def draw(axes: Axes) -> None:
+        _stack(axes, shares, labels)
+        axes.set_xlim(0, 1)
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.set_xlabel("share of cases")
+
+    return _bars(key, [label for label, _ in rows], draw)
+
+
+def _count_chart(key: str, counts: Mapping[str, int], colours: Sequence[str], unit: str) -> Markup:
+    def draw(axes: Axes) -> None:
+        bars = axes.barh(range(len(counts)), list(counts.values()), 0.74, color=colours)
+        axes.bar_label(bars, [f"{count:,}" for count in counts.values()], padding=3, fontsize=8)
+        axes.set_xlim(0, 1.12 * max(counts.values()))
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        axes.set_xlabel(unit)
+
+    return _bars(key, list(counts), draw)
+
+
+def cause_chart(key: str, causes: Sequence[CauseTotal]) -> Markup:
+    """A bar has the colour of its cause's commonest verdict."""
+    colours = [COLOURS[max(cause.verdicts, key=cause.verdicts.__getitem__)] for cause in causes]
+    costs = {cause.name: cause.harm.cost for cause in causes}
+    return _count_chart(key, costs, colours, "cost: needless victims plus unmet needs")
+
+
+def victim_chart(key: str, verdict: Verdict, victims: Mapping[str, int]) -> Markup:
+    """`victims` has the heuristic's, then the best plan's."""
+    return _count_chart(key, victims, [COLOURS[verdict], COLOURS["optimal"]], "pods evicted")

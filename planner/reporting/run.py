@@ -1,0 +1,157 @@
+"""One run over datasets, from their entries to a full journal and its totals."""
+
+import hashlib
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from preemption_planner.datasets.entry import Entry
+from preemption_planner.datasets.reading import Dataset, entries_of
+from preemption_planner.models.errors import InputError, quoted, suggestion
+from preemption_planner.models.readers.documents import Location
+from preemption_planner.reporting.answering import Packed, failed
+from preemption_planner.reporting.baseline import Baseline
+from preemption_planner.reporting.dask_cluster import on_dask
+from preemption_planner.reporting.journal import Journal, open_journal
+from preemption_planner.reporting.results import BadCase, Report, Summary
+from preemption_planner.reporting.settings import Settings
+from preemption_planner.reporting.tally import MOST_FAMILIES, Tally
+from preemption_planner.reporting.workers import Finished, Task, in_this_process, in_workers
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which entries to run. `ignored` are the run's own files, in case they lie in a dataset's folder."""
+
+    datasets: Sequence[Dataset]
+    families: Collection[str] = ()
+    skip_families: Collection[str] = ()
+    ignored: Collection[Location] = ()
+
+    def entries(self) -> Iterator[Entry]:
+        own = {Path(f"{path}{log}").resolve() for path in self.ignored for log in ("", "-wal", "-journal")}
+        return self._of_families(chain(*[entries_of(dataset, own) for dataset in self.datasets]))
+
+    def _of_families(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+        named, seen = {*self.families, *self.skip_families}, set[str]()
+        for entry in entries:
+            if entry.family in named or len(seen) < MOST_FAMILIES:
+                seen.add(entry.family)
+            wanted = not self.families or entry.family in self.families
+            # A file that broke off may have held cases of any family.
+            if (wanted or entry.error) and entry.family not in self.skip_families:
+                yield entry
+        for family in sorted(named - seen):
+            raise InputError(f"no case is of the family {quoted(family)}{suggestion(family, seen)}")
+
+
+@dataclass(frozen=True)
+class Workforce:
+    """With neither `jobs` nor `dask`, the calling process does the work."""
+
+    jobs: int | None = None
+    dask: Any = None
+    case_timeout: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.jobs is not None and (not isinstance(self.jobs, int) or self.jobs < 1):
+            raise InputError(f"jobs is a number from 1 up, not {quoted(self.jobs)}")
+        if self.dask is not None and self.jobs:
+            raise InputError("a Dask cluster has its own workers; give jobs or dask, not both")
+        if self.case_timeout is not None and not (self.jobs and self.case_timeout > 0):
+            raise InputError("a case timeout is a number of seconds above 0, for local workers (jobs)")
+
+    def answer(self, tasks: Iterable[Task], settings: Settings) -> Finished:
+        if self.dask is not None:
+            return on_dask(tasks, settings, self.dask)
+        if self.jobs:
+            return in_workers(tasks, settings, self.jobs, self.case_timeout)
+        return in_this_process(tasks, settings)
+
+
+@dataclass(frozen=True)
+class Run:
+    """`reused` entries were finished by an earlier run."""
+
+    journal: Journal
+    tally: Tally
+    summary: Summary
+    reused: int
+
+    def report(self, *, keep_results: bool) -> Report:
+        results = (
+            [answer.result for found in self.journal for answer in found.answers] if keep_results else []
+        )
+        return Report(results=results, summary=self.summary, timing=self.tally.timing())
+
+
+@contextmanager
+def finished_run(
+    selection: Selection,
+    settings: Settings,
+    workforce: Workforce,
+    resume: Location | None = None,
+    baseline: Location | Report | None = None,
+    progress: Callable[[list[BadCase]], object] = lambda errors: None,
+) -> Iterator[Run]:
+    """`progress` is called once for each entry, with its errors."""
+    names, objective = settings.checked()
+    entries = selection.entries()
+    earlier = None if baseline is None else Baseline(baseline, names, objective)
+    digest = b"" if resume is None else settings.digest()
+    reused = 0
+
+    def finish(key: bytes, packed: Packed) -> None:
+        journal.record(key, packed)
+        progress(packed.errors)
+
+    def unfinished() -> Iterator[Task]:
+        nonlocal reused
+        for turn, entry in enumerate(entries):
+            identity = (
+                digest,
+                entry.name,
+                entry.family,
+                entry.digest,
+                turn if resume is None or entry.error else 0,
+            )
+            key = hashlib.sha256(ascii(identity).encode()).digest()
+            if journal.enlist(key):
+                reused += 1
+                progress([])
+            elif entry.error:
+                finish(key, failed(entry, entry.error))
+            else:
+                yield key, entry
+
+    with open_journal(resume) as journal:
+        with closing(workforce.answer(unfinished(), settings)) as finished:
+            for key, packed in finished:
+                finish(key, packed)
+        tally = Tally(names, objective)
+        for found in journal:
+            tally.add(found)
+        _refuse_if_empty(tally.summary())
+        yield Run(journal, tally, tally.summary(earlier.change(journal) if earlier else None), reused)
+
+
+def _refuse_if_empty(summary: Summary) -> None:
+    """Snapshots with nothing to ask are an answer. No snapshot at all, or only bad ones, is a mistake."""
+    if summary.idle_snapshots or any(
+        figures.cases or figures.skipped for figures in summary.heuristics.values()
+    ):
+        return
+    if summary.errors:
+        raise InputError(f"no case could be answered; the first error: {summary.errors[0].error}")
+    raise InputError("there are no cases to report on")
+
+
+def refuse_unwritable(path: Location) -> None:
+    """Before a long run, not after it."""
+    target = Path(path).resolve()
+    if target.is_dir() or not os.access(target if target.exists() else target.parent, os.W_OK):
+        raise InputError(f"cannot write {path}: it is a folder, or its folder is missing or read-only")
