@@ -2,15 +2,15 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
-from operator import attrgetter
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from preemption_planner.models.amounts import total
+from preemption_planner.models.amounts import Amounts, total
 from preemption_planner.models.entries import Allocation
 from preemption_planner.models.errors import InputError
+from preemption_planner.models.snapshot import fields_of
 
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -19,6 +19,10 @@ Floats = NDArray[np.float64]
 MOST_TYPES = 1000
 # Leaves room to add and subtract totals in 64 bits.
 LARGEST_TOTAL = 2**60
+_FIELDS = (
+    *("id", "node", "queue", "resources", "priority", "created", "checkpointed", "gang"),
+    *("opt_out", "originator", "won_by_preemption", "pinned", "preempted"),
+)
 
 K = TypeVar("K", bound=Hashable)
 
@@ -44,6 +48,17 @@ def refuse_huge(totals: dict[str, int], what: str) -> None:
             raise InputError(f"{what} add up to {amount:.3g} of {kind}; the limit is 2^60")
 
 
+def coded_sizes(sizes: Sequence[Amounts], what: str) -> tuple[list[Amounts], Ints, dict[str, int]]:
+    """The distinct sizes, each entry's number among them, and the sum of all."""
+    # Equal sizes are usually one object, and its identity is much quicker to hash.
+    keys = list(map(id, sizes))
+    shapes, shape = list(dict(zip(keys, sizes, strict=True)).values()), coded(keys)[1]
+    repeats = zip(shapes, np.bincount(shape).tolist(), strict=True)
+    totals = total({kind: amount * times for kind, amount in size.items()} for size, times in repeats)
+    refuse_huge(totals, what)
+    return shapes, shape, totals
+
+
 class Columns:
     """One row for each guaranteed allocation, by node and then id, so input order never matters.
 
@@ -52,42 +67,42 @@ class Columns:
 
     def __init__(self, allocations: tuple[Allocation, ...]) -> None:
         self.source = allocations
-        by_id = sorted((a for a in allocations if a.execution == "guaranteed"), key=attrgetter("id"))
-        nodes = [a.node for a in by_id]
-        self.nodes, node = coded(nodes, sorted(set(nodes)))
-        self.id_rank: Ints = np.argsort(node, kind="stable")
-        self.node: Ints = node[self.id_rank]
-        self.rows = [by_id[rank] for rank in self.id_rank.tolist()]
-        self.leaves, self.leaf = coded([a.queue for a in self.rows])
-        self.priority: Ints = self._column("priority", np.int64)
-        self.created: Floats = self._column("created", np.float64)
-        self.working_since: Floats = self._column("working_since", np.float64)
-        self.opt_out: Mask = self._column("opt_out", np.bool_)
-        self.originator: Mask = self._column("originator", np.bool_)
-        self.won_by_preemption: Mask = self._column("won_by_preemption", np.bool_)
-        self.pinned: Mask = self._column("pinned", np.bool_)
-        self.preempted: Mask = self._column("preempted", np.bool_)
-        self.row_of = {a.id: row for row, a in enumerate(self.rows)}
+        counted = [a for a in allocations if a.execution == "guaranteed"]
+        # Entries are read in the order in which they lie in memory, and only the arrays are sorted.
+        read = dict(zip(_FIELDS, fields_of(counted, *_FIELDS), strict=True))
+        by_id = np.array(sorted(range(len(counted)), key=read["id"].__getitem__), np.int64)
+        self.nodes, node = coded(read["node"], sorted(set(read["node"])))
+        self.id_rank: Ints = np.argsort(node[by_id], kind="stable")
+        order = by_id[self.id_rank]
+
+        def column(field: str, dtype: type) -> NDArray[Any]:
+            return np.fromiter(read[field], dtype, len(order))[order]
+
+        self.node: Ints = node[order]
+        self.rows: list[Allocation] = np.fromiter(counted, object, len(order))[order].tolist()
+        self.leaves, leaf = coded(read["queue"], sorted(set(read["queue"])))
+        self.leaf: Ints = leaf[order]
+        self.priority: Ints = column("priority", np.int64)
+        self.created: Floats = column("created", np.float64)
+        checkpointed = np.array(read["checkpointed"], np.float64)[order]
+        self.working_since: Floats = np.where(np.isnan(checkpointed), self.created, checkpointed)
+        self.opt_out: Mask = column("opt_out", np.bool_)
+        self.originator: Mask = column("originator", np.bool_)
+        self.won_by_preemption: Mask = column("won_by_preemption", np.bool_)
+        self.pinned: Mask = column("pinned", np.bool_)
+        self.preempted: Mask = column("preempted", np.bool_)
+        self.row_of: dict[str, int] = dict(zip(read["id"], np.argsort(order).tolist(), strict=True))
         self.gangs: dict[tuple[str, str], list[int]] = {}
-        for row, allocation in enumerate(self.rows):
-            if allocation.gang:
-                self.gangs.setdefault((allocation.app, allocation.gang), []).append(row)
-        # Equal sizes are usually one object, and its identity is much quicker to hash.
-        sizes = [a.resources for a in self.rows]
-        self._shapes = list({id(size): size for size in sizes}.values())
-        self._shape = coded([id(size) for size in sizes])[1]
-        repeats = zip(self._shapes, np.bincount(self._shape).tolist(), strict=True)
-        totals = total({kind: amount * times for kind, amount in size.items()} for size, times in repeats)
-        refuse_huge(totals, "allocations")
+        for row in np.flatnonzero(column("gang", np.bool_)).tolist():
+            self.gangs.setdefault((self.rows[row].app, self.rows[row].gang or ""), []).append(row)
+        self._shapes, shape, totals = coded_sizes(read["resources"], "allocations")
+        self._shape = shape[order]
         self.types = sorted(totals)
         self._sizes: dict[str, Ints] = {}
         self._on_nodes: dict[str, Ints] = {}
 
     def __len__(self) -> int:
         return len(self.rows)
-
-    def _column(self, field: str, dtype: type) -> NDArray[Any]:
-        return np.fromiter(map(attrgetter(field), self.rows), dtype, len(self.rows))
 
     def _size(self, kind: str) -> Ints:
         return np.array([shape.get(kind, 0) for shape in self._shapes], np.int64)[self._shape]
@@ -125,6 +140,10 @@ class Columns:
     @cached_property
     def held_by_leaf(self) -> dict[str, dict[str, int]]:
         return self.by_leaf(slice(None))
+
+    @cached_property
+    def leaving_by_leaf(self) -> dict[str, dict[str, int]]:
+        return self.by_leaf(np.flatnonzero(self.preempted))
 
     @cached_property
     def apps(self) -> tuple[dict[str, int], Ints]:

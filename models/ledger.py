@@ -10,21 +10,21 @@ import numpy as np
 
 from preemption_planner.models.amounts import minus, total
 from preemption_planner.models.columns import Columns, Ints, Mask, refuse_huge
-from preemption_planner.models.entries import Allocation, Ask, Node
+from preemption_planner.models.entries import Allocation, Ask
+from preemption_planner.models.fleet import Fleet
 from preemption_planner.models.queue_tree import QueueTree
 from preemption_planner.models.snapshot import Snapshot
 
 T = TypeVar("T")
 Holdings = dict[str, dict[str, int]]
+_PARTS = ("allocations", "nodes", "queues")
 
 
 def ledger_of(snapshot: Snapshot) -> "Ledger":
-    """The snapshot's ledger, built on first use. A changed copy reuses the columns if it can."""
+    """The snapshot's ledger, built on first use. A changed copy inherits its original's, to reuse parts."""
     known: Ledger | None = vars(snapshot).get("_ledger")
     if known is None or known.snapshot is not snapshot:
-        reusable = known and known.columns.source is snapshot.allocations
-        known = Ledger(snapshot, known.columns if known and reusable else Columns(snapshot.allocations))
-        vars(snapshot)["_ledger"] = known
+        known = vars(snapshot)["_ledger"] = Ledger(snapshot, known)
     return known
 
 
@@ -34,28 +34,25 @@ class Ledger:
     Nodes are numbered by id, queues as in `tree`, and allocations are the rows of `columns`.
     """
 
-    def __init__(self, snapshot: Snapshot, columns: Columns) -> None:
+    def __init__(self, snapshot: Snapshot, like: "Ledger | None" = None) -> None:
         self.snapshot = snapshot
         self.now = snapshot.now
+        same = {part for part in _PARTS if like and getattr(like.snapshot, part) is getattr(snapshot, part)}
+        columns: Columns = like.columns if like and "allocations" in same else Columns(snapshot.allocations)
         self.columns = columns
-        self.tree = QueueTree(snapshot.queues)
-        self.nodes: list[Node] = sorted(snapshot.nodes, key=attrgetter("id"))
-        self.node_number = {node.id: number for number, node in enumerate(self.nodes)}
+        self.fleet: Fleet = like.fleet if like and "nodes" in same else Fleet(snapshot.nodes)
+        self.tree: QueueTree = like.tree if like and "queues" in same else QueueTree(snapshot.queues)
+        self.nodes, self.node_number, self.capacity = self.fleet.nodes, self.fleet.number, self.fleet.capacity
         self.asks = {ask.id: ask for ask in sorted(snapshot.asks, key=attrgetter("created", "id"))}
-        self.capacity = total(node.capacity for node in self.nodes)
-        refuse_huge(self.capacity, "node capacities")
-        refuse_huge(total(node.occupied for node in self.nodes), "occupied amounts")
         refuse_huge(total(ask.resources for ask in snapshot.asks), "asks")
-        self._used_nodes = np.array([self.node_number[name] for name in columns.nodes], np.int64)
+        self._used_nodes = np.fromiter(map(self.node_number.__getitem__, columns.nodes), np.int64)
         self.node: Ints = self._used_nodes[columns.node]
-        self.leaf: Ints = np.array([self.tree.number[path] for path in columns.leaves], np.int64)[
-            columns.leaf
-        ]
+        self.leaf: Ints = np.array([self.tree.number[p] for p in columns.leaves], np.int64)[columns.leaf]
         self._starts: list[int] = np.searchsorted(self.node, np.arange(len(self.nodes) + 1)).tolist()
         # Neither preempted in the snapshot nor evicted since.
         self.live: Mask = ~columns.preempted
         self.held = self._rolled_up(columns.held_by_leaf)
-        leaving = self._rolled_up(columns.by_leaf(np.flatnonzero(columns.preempted)))
+        leaving = self._rolled_up(columns.leaving_by_leaf)
         self.usage: Holdings = {path: minus(held, leaving[path]) for path, held in self.held.items()}
         self.reservations: dict[str, tuple[Ask, ...]] = {}
         for ask in self.asks.values():
@@ -97,16 +94,10 @@ class Ledger:
         inside: Mask = (self.leaf >= span.start) & (self.leaf < span.stop)
         return inside
 
-    def node_amounts(self, field: str, kind: str) -> Ints:
-        """Every node's `capacity` or `occupied` in one type."""
-        return self.remember(
-            (field, kind), lambda: np.array([getattr(n, field).get(kind, 0) for n in self.nodes], np.int64)
-        )
-
     def free(self, kind: str) -> Ints:
         """Every node's free space in one type. Preempted allocations still take up theirs."""
         if kind not in self._free:
-            free = self.node_amounts("capacity", kind) - self.node_amounts("occupied", kind)
+            free = self.fleet.amounts("capacity", kind) - self.fleet.amounts("occupied", kind)
             free[self._used_nodes] -= self.columns.on_nodes(kind)
             for node, change in self._room_changes:
                 free[node] += change.get(kind, 0)
@@ -122,18 +113,15 @@ class Ledger:
             fits &= self.free(kind) >= amount
         return fits
 
-    def _node_mask(self, key: Hashable, test: Callable[[Node], bool]) -> Mask:
-        return self.remember(key, lambda: np.fromiter(map(test, self.nodes), np.bool_, len(self.nodes)))
-
     def schedulable(self) -> Mask:
-        return self._node_mask("schedulable", attrgetter("schedulable"))
+        return self.fleet.mask("schedulable", attrgetter("schedulable"))
 
     def selected(self, ask: Ask) -> Mask:
         test = ask.selects if ask.node_selector or ask.node_affinity else lambda _: True
-        return self._node_mask(("selected", ask.node_selector, ask.node_affinity), test)
+        return self.fleet.mask(("selected", ask.node_selector, ask.node_affinity), test)
 
     def tolerated(self, ask: Ask) -> Mask:
-        return self._node_mask(("tolerated", ask.tolerations), lambda n: not n.taints or ask.tolerates(n))
+        return self.fleet.mask(("tolerated", ask.tolerations), lambda n: not n.taints or ask.tolerates(n))
 
     def usable(self, ask: Ask) -> Mask:
         """Nodes that are schedulable, match the ask and have no taint that repels it."""

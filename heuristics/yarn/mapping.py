@@ -122,7 +122,7 @@ class _Mapper:
 def cluster_of(ledger: Ledger, asks: Sequence[Ask], settings: Settings, units: Units) -> Cluster:
     """The given asks are all the demand there is."""
     root = _Mapper(ledger, asks, settings, units).queue(ROOT)
-    room = ledger.node_amounts("capacity", units.kind) - ledger.node_amounts("occupied", units.kind)
+    room = ledger.fleet.amounts("capacity", units.kind) - ledger.fleet.amounts("occupied", units.kind)
     reservations, free = _reservations(ledger, units), ledger.free(units.kind)
     shortfalls = {
         held: held.size - units.down(int(free[ledger.node_number[held.node]]))

@@ -18,7 +18,7 @@ _BEST_CONCEIVABLE = Score(False, False, False, 0)
 def considered_nodes(ledger: Ledger, ask: Ask) -> Mask:
     nodes = unreserved(ledger, ask)
     for kind, amount in ask.resources.items():
-        nodes &= ledger.node_amounts("capacity", kind) >= amount
+        nodes &= ledger.fleet.amounts("capacity", kind) >= amount
     return nodes
 
 

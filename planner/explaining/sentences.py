@@ -75,7 +75,7 @@ def _room(problem: Problem) -> str:
     scope = "no node" if len(nodes) in (0, len(ledger.nodes)) else "no node that it may use"
     nodes = nodes if len(nodes) else np.arange(len(ledger.nodes))
     offers = {
-        k: (ledger.node_amounts("capacity", k) - ledger.node_amounts("occupied", k))[nodes] for k in size
+        k: (ledger.fleet.amounts("capacity", k) - ledger.fleet.amounts("occupied", k))[nodes] for k in size
     }
     if not np.logical_and.reduce([offers[kind] >= amount for kind, amount in size.items()]).any():
         short = {kind: max(0, int(offers[kind].max())) for kind in size if offers[kind].max() < size[kind]}
@@ -157,7 +157,9 @@ def _excluded_nodes(rule: Rule, standing: Standing) -> str:
     if rule is Rule.NODE_SELECTOR:
         wanted = ", ".join(f"{key}={value}" for key, value in ask.node_selector.items())
         what = f"its selector ({wanted})" if wanted and not ask.node_affinity else "its selector and affinity"
-        return f"only {len(ledger.nodes) - len(nodes):,} of {counted(len(ledger.nodes), 'node')} match {what}"
+        left = len(ledger.nodes) - len(nodes)
+        matching = f"only {left:,} of {counted(len(ledger.nodes), 'node')}" if left else "no node"
+        return f"{matching} {'match' if left > 1 else 'matches'} {what}"
     if rule is Rule.TAINT:
         taints = {
             t.key
@@ -177,12 +179,13 @@ def _excluded_nodes(rule: Rule, standing: Standing) -> str:
 
 
 def _shielded(rule: Rule, problem: Problem) -> Mask:
-    """The helpful allocations that this rule shields: those that no earlier rule does, if there are any."""
+    """The helpful allocations that this rule shields. Floors are many, so only those that matter count."""
     candidates = relevant(problem)
     for name, mask in problem.all_filters.items():
         if name is rule:
             return candidates & ~mask if (candidates & ~mask).any() else relevant(problem) & ~mask
-        candidates &= mask
+        if rule in (Rule.GUARANTEE_FLOOR, Rule.BUDGET):
+            candidates &= mask
     return candidates
 
 
@@ -191,7 +194,7 @@ def _about_victims(rule: Rule, problem: Problem) -> str:
     rows = np.flatnonzero(_shielded(rule, problem))
     some: list[Allocation] = [ledger.columns.rows[row] for row in rows[:2000].tolist()]
     pods, verb = counted(len(rows), "pod"), "is" if len(rows) == 1 else "are"
-    such_as = f"{pods} ({listed((pod.title for pod in some[:2]), 2)}{', ...' if len(rows) > 2 else ''})"
+    such_as = f"{pods} ({', '.join(pod.title for pod in some[:2])}{', ...' if len(rows) > 2 else ''})"
     match rule:
         case Rule.PINNED:
             return f"{such_as} {verb} pinned to a node and can never be evicted"

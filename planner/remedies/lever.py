@@ -130,4 +130,5 @@ def words_for(setting: Setting) -> str:
     figures: dict[str, list[str]] = {}
     for lever, value in setting.items():
         figures.setdefault(lever.lead, []).extend([lever.figure(value)] if lever.figure else [])
-    return ", and ".join(f"{lead} {listed(parts, len(parts))}".rstrip() for lead, parts in figures.items())
+    *first, last = (f"{lead} {listed(parts, len(parts))}".rstrip() for lead, parts in figures.items())
+    return ", ".join([*first, f"and {last}" if first else last])

@@ -64,7 +64,7 @@ def caveats(before: QueueTree, after: QueueTree, edits: Sequence[Edit]) -> list[
     for path in dict.fromkeys(above for edit in changed for above in lineage(edit.names[0])):
         if not any(_contradictions(before, path)):
             notes += (
-                f"YuniKorn will not load this alone: in {path}, {fault}; raise that too"
+                f"YuniKorn will refuse this until {path} is changed to match: {fault}"
                 for fault in _contradictions(after, path)
             )
     return list(dict.fromkeys(notes))

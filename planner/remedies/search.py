@@ -18,6 +18,8 @@ from preemption_planner.remedies.queues_yaml import caveats, queues_yaml
 from preemption_planner.request import Request
 
 MOST_REMEDIES, MOST_COMBINED, MOST_COMBINATIONS_TRIED = 5, 2, 6
+# A longer list of changes is only offered where nothing simpler works.
+MOST_CLAUSES = 3
 # These make room without a single victim, so together they unblock any question.
 ALWAYS_ENOUGH = (
     Family.MAX,
@@ -103,7 +105,8 @@ class Trials:
         found = [irreducible(families[family], self.suffice) for family in shown]
         if len(found) + MOST_COMBINED <= MOST_REMEDIES:
             combined = self._combinations([lever for lever in levers if lever.family not in alone])
-            found += sorted(combined, key=len)[:MOST_COMBINED]
+            simple = (c for c in combined if not found or len({lever.lead for lever in c}) <= MOST_CLAUSES)
+            found += sorted(simple, key=len)[:MOST_COMBINED]
         return found
 
     def _combinations(self, levers: Sequence[Lever]) -> Iterator[list[Lever]]:
