@@ -149,7 +149,7 @@ def _none_can_start(brief: Brief) -> str:
             problem = problem_of(brief.ledger, brief.question.model_copy(update={"ask": kind.ask.id}))
             if not Search(problem, Tariff(brief.ledger, None), Clock(0), exact=False).possible.any():
                 return f"{kind.ask.title}: {one_line(problem)}"
-    if len(brief.turns({})) == 1:
+    if len(brief.turns(brief.asks)) == 1:
         return f"no legal plan starts all {counted(len(brief.asks), 'pod')} of the gang at once"
     return "no legal plan starts any of them"
 

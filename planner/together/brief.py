@@ -1,7 +1,7 @@
 """Many asks as the planner sees them: kinds of interchangeable asks, and how drafts are ranked."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -20,8 +20,14 @@ from preemption_planner.models.scope import may_cancel, noted_priorities
 from preemption_planner.rules.cost import Key, Tariff
 from preemption_planner.rules.names import NONE_WAIVED, Rule, Waived
 from preemption_planner.rules.standing import Standing
+from preemption_planner.solver.clock import Clock
 
 REQUIRED = "required"
+
+
+def keep_time(clock: Clock) -> None:
+    if clock.expired:
+        raise TimeoutError
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,10 @@ class Kind:
         self.standing = Standing(brief.ledger, self.ask, brief.waived)
         self.armed = brief.may_evict and not self.standing.disarmed_by
         self.rank = noted_priorities(brief.ledger.tree, self.ask)[ROOT]
+
+    @property
+    def urgency(self) -> tuple[bool, int]:
+        return bool(self.ask.required_node), self.rank
 
     @cached_property
     def _victims(self) -> tuple[Mask, Mask]:
@@ -141,18 +151,28 @@ class Brief:
         """The kinds that some plan might place."""
         return [kind for kind in self.kinds if all(mate.nodes.any() for mate in self.mates(kind))]
 
-    def turns(self, without: Mapping[str, int]) -> list[list[Ask]]:
+    def pool(self, kinds: Iterable[Kind]) -> Mask:
+        """What one or another of these kinds could take."""
+        pool = np.zeros(len(self.ledger.columns), np.bool_)
+        for kind in kinds:
+            pool |= kind.takeable
+        return pool
+
+    def turns(self, asks: Iterable[Ask]) -> list[list[Ask]]:
         """Single asks and whole gangs, most urgent first."""
         groups: dict[Hashable, list[Ask]] = {}
-        for ask in self.asks:
-            if ask.id not in without:
-                groups.setdefault(ask.gang_key if ask.gang_key in self.gangs else ask.id, []).append(ask)
+        for ask in asks:
+            groups.setdefault(ask.gang_key if ask.gang_key in self.gangs else ask.id, []).append(ask)
         return sorted(
-            groups.values(),
-            key=lambda asks: (not any(a.required_node for a in asks), -self.kind_of[asks[0].id].rank),
+            groups.values(), key=lambda asks: max(self.kind_of[a.id].urgency for a in asks), reverse=True
         )
 
-    def unplaced(self, placed: Mapping[str, object]) -> tuple[int, ...]:
+    @cached_property
+    def line(self) -> list[Ask]:
+        """All the asks, most urgent first."""
+        return [ask for turn in self.turns(self.asks) for ask in turn]
+
+    def unplaced(self, placed: Container[str]) -> tuple[int, ...]:
         """How many asks are left out: of those with a required node, then of each priority from the top."""
         left: Counter[str | int] = Counter()
         for ask in self.asks:
@@ -163,6 +183,9 @@ class Brief:
 
     def key(self, draft: Draft) -> Key:
         return (*self.unplaced(draft.placements), *self.tariff.key(draft.rows))
+
+    def tie_key(self, draft: Draft) -> Key:
+        return (*self.tariff.tie_key(draft.rows), len(self.decision(draft).cancelled))
 
     def best(self, *drafts: Draft) -> Draft:
         return min(drafts, key=lambda d: (self.key(d), sum(self.age[key] for key in d.placements)))
@@ -190,9 +213,12 @@ class Brief:
         victims = tuple(ledger.columns.rows[row].id for row in draft.rows)
         return Decision(status, placements, victims, tuple(sorted(cancelled)))
 
-    def is_legal(self, draft: Draft) -> bool:
-        faults = faults_in(self.ledger, self.question, self.decision(draft))
-        return all(fault.rule in self.waived for fault in faults)
+    def is_legal(self, draft: Draft, *, whole_gangs: bool = True) -> bool:
+        """A draft's victims are always whole gangs, but its asks may not be yet."""
+        excused = self.waived if whole_gangs else self.waived | {Rule.GANG}
+        return all(
+            fault.rule in excused for fault in faults_in(self.ledger, self.question, self.decision(draft))
+        )
 
     def rows_of_apps(self, apps: set[str]) -> list[int]:
         numbers, app = self.ledger.columns.apps

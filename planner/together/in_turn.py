@@ -23,7 +23,7 @@ def settled(ledger: Ledger, draft: Draft) -> Ledger:
     return ledger.settling(victims, {key: ledger.nodes[node].id for key, node in draft.placements.items()})
 
 
-def play(brief: Brief, draft: Draft, turns: Sequence[Turn], clock: Clock) -> Draft:
+def play(brief: Brief, draft: Draft, turns: Sequence[Turn], clock: Clock, *, whole_gangs: bool) -> Draft:
     """Add each turn that keeps the plan legal as a whole.
 
     A turn that is legal by itself can still undo an earlier one's claim or floor. That is rare, so
@@ -36,7 +36,7 @@ def play(brief: Brief, draft: Draft, turns: Sequence[Turn], clock: Clock) -> Dra
         for turn in turns[done : done + run]:
             if not clock.expired and (step := turn(after, trial)):
                 trial, after = trial.plus(step), settled(after, step)
-        if trial is draft or brief.is_legal(trial):
+        if trial is draft or brief.is_legal(trial, whole_gangs=whole_gangs):
             draft, ledger = trial, after
         elif run > 1:
             careful_until = done + run
@@ -63,7 +63,7 @@ def take_victims(
     ):
         return None
     apps |= {ask.app for ask in ledger.started}
-    problem.spared, problem.waived = [*brief.spared, *brief.rows_of_apps(apps)], brief.waived
+    problem.spared, problem.waived = [*problem.spared, *brief.spared, *brief.rows_of_apps(apps)], brief.waived
     if Rule.ROOM in brief.waived:
         problem.need[:] = 0
     tariff = Tariff(ledger, brief.objective, soft_budgets=problem.soft_budgets)
@@ -75,8 +75,19 @@ def take_victims(
     return Draft({ask.id: node for ask in asks}, tuple(problem.rows(choice.units)))
 
 
-def in_turn(brief: Brief, draft: Draft, clock: Clock, *, exact: bool = True) -> Draft:
-    """Give each ask that `draft` leaves out its own best plan, or with `exact` false its greedy one."""
+def in_turn(
+    brief: Brief,
+    draft: Draft,
+    clock: Clock,
+    *,
+    among: Sequence[Ask] | None = None,
+    exact: bool = True,
+    ties: bool = False,
+) -> Draft:
+    """Give each ask that `draft` leaves out its own best plan, or with `exact` false its greedy one.
+
+    With `among`, only those get a turn, and gangs may be left incomplete.
+    """
     stuck: dict[Kind, int] = {}
 
     def turn(asks: list[Ask], ledger: Ledger, so_far: Draft) -> Draft | None:
@@ -89,7 +100,6 @@ def in_turn(brief: Brief, draft: Draft, clock: Clock, *, exact: bool = True) -> 
             standing = Standing(ledger, ask, brief.waived)
             if not brief.kind_of[ask.id].armed:
                 standing.disarmed_by = [Rule.RIPE]
-            ties = exact and brief.objective is not None
             step = take_victims(
                 brief, placing(standing), [ask], so_far.plus(added), clock, exact=exact, ties=ties
             )
@@ -99,4 +109,5 @@ def in_turn(brief: Brief, draft: Draft, clock: Clock, *, exact: bool = True) -> 
             ledger = ledger if ask is asks[-1] else settled(ledger, step)
         return added
 
-    return play(brief, draft, [partial(turn, asks) for asks in brief.turns(draft.placements)], clock)
+    waiting = brief.turns(ask for ask in among or brief.asks if ask.id not in draft.placements)
+    return play(brief, draft, [partial(turn, asks) for asks in waiting], clock, whole_gangs=among is None)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from preemption_planner.models.scope import may_cancel
 from preemption_planner.rules.cost import Key
 from preemption_planner.solver.clock import Clock
 from preemption_planner.solver.lexicographic import Level, minimise
@@ -47,13 +48,14 @@ def improve(
     whole = len(brief.classes) + whole_levels(tariff.levels)
     ceiling = [int(figure) for figure in brief.key(start)[:whole]] if start else []
     # Leading levels that are at their least already are constraints, which saves a solve each.
-    least = [*brief.unplaced({ask.id: 0 for kind in brief.hopeful for ask in kind.asks}), *[0] * whole]
+    least = [*brief.unplaced({ask.id for kind in brief.hopeful for ask in kind.asks}), *[0] * whole]
     settled = next((n for n, figure in enumerate(ceiling) if figure > least[n] and not ties), len(ceiling))
     for level, figure in zip(levels[:settled], ceiling, strict=False):
         model.add(level.expr <= figure)
     if ties:
         levels.append(_youth(v))
         levels += [part for name in tariff.ties for part in cost_levels(model, tariff, name, v.batches)]
+        levels.append(_cancellations(v))
     if start:
         v.start_from(start)
     solved = minimise(model, levels[settled:], clock, work=work, ceiling=ceiling[settled:], thorough=True)
@@ -78,3 +80,16 @@ def _youth(v: Variables) -> Level:
         model.add(sum(flag for flag, _ in own) == sum(place.placed.var for place in places))
         starts += own
     return Level(sum(flag * age for flag, age in starts), sum(age for _, age in starts))
+
+
+def _cancellations(v: Variables) -> Level:
+    """The reservations on nodes that get an ask, unless their holders start or keep them."""
+    lost = []
+    for node, holders in v.ledger.reservations.items():
+        there = v.on_node.get(v.ledger.node_number[node], ())
+        for holder in holders:
+            takers = [place.placed for place in there if may_cancel(v.ledger, place.kind.ask, holder)]
+            own = v.of_kind[v.brief.kind_of[holder.id]] if holder.id in v.brief.kind_of else []
+            lost.append(v.logic.model.new_bool_var(""))
+            v.logic.imply(v.logic.flag(takers), [lost[-1], v.logic.flag([place.placed for place in own])])
+    return Level(sum(lost), len(lost))

@@ -79,12 +79,17 @@ def _places(kinds: Sequence[Kind], nodes: Mask) -> list[tuple[Kind, int]]:
     return [(kind, node) for kind in kinds for node in np.flatnonzero(kind.nodes & nodes).tolist()]
 
 
-def everything(brief: Brief) -> Scope:
+def everything(brief: Brief, largest: int) -> Scope | None:
+    """None if it would be larger than `largest`."""
+    if sum(int(kind.nodes.sum()) for kind in brief.hopeful) > largest:
+        return None
     nodes = np.ones(len(brief.ledger.nodes), np.bool_)
-    local, remote = _candidates(brief, brief.hopeful, nodes)
-    return Scope(
-        {}, _places(brief.hopeful, nodes), [], units_of(brief, np.flatnonzero(local | remote).tolist())
-    )
+    rows = np.flatnonzero(np.logical_or(*_candidates(brief, brief.hopeful, nodes)))
+    if Rule.GANG not in brief.waived:
+        rows = rows[np.unique(brief.ledger.columns.unit[rows], return_index=True)[1]]
+    if len(rows) > largest:
+        return None
+    return Scope({}, _places(brief.hopeful, nodes), [], units_of(brief, rows.tolist()))
 
 
 def given_victims(brief: Brief, rows: Collection[int], nodes: Mask) -> Scope:

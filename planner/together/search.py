@@ -1,16 +1,22 @@
 """The best plan for many asks: pack, take turns, solve exactly where that is possible, then improve."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 
+import numpy as np
+
+from preemption_planner.models.columns import Mask
+from preemption_planner.models.entries import Ask
 from preemption_planner.rules.cost import FLAGS, FRACTIONAL, Key
 from preemption_planner.solver.clock import Clock
 from preemption_planner.solver.model import padded
-from preemption_planner.together.brief import Brief, Draft
+from preemption_planner.together.admission import Admission, Cut
+from preemption_planner.together.brief import Brief, Draft, keep_time
+from preemption_planner.together.drafting import Drafter
 from preemption_planner.together.in_turn import in_turn
 from preemption_planner.together.model import improve
 from preemption_planner.together.neighbourhoods import Neighbourhoods
-from preemption_planner.together.packing import Packing
 from preemption_planner.together.scope import Scope, everything
 
 # Sizes of the whole model: up to the first it is tried at once, and past the second never built.
@@ -18,22 +24,27 @@ SMALL, LARGE = 400, 3000
 FIRST_WORK, TIE_WORK = 0.5, 0.3
 # Neighbourhoods in a row without gain, after which the whole model gets the rest of the time.
 PATIENCE = 12
+MOST_CUTS, MOST_ATTEMPTS, MOST_CEILINGS = 4, 3, 3
 
 
 class Together:
-    """`bound` is a lower bound on `Brief.key` over all legal plans."""
-
     def __init__(self, brief: Brief, clock: Clock, start: Draft | None = None) -> None:
         self.brief, self.clock, self.draft = brief, clock, start or Draft()
-        self._hopeful = [ask for turn in brief.turns({}) for ask in turn]
+        self._hopeful = brief.line
+        # Lower bounds: on `Brief.unplaced`, and on the cost of plans that leave out so many.
         self._unplaced = tuple(0 for _ in brief.classes)
         self._cost_bounds: dict[tuple[int, ...], Key] = {}
         self._exact = False
-        self._packings: dict[str, Packing] = {}
 
     @property
     def most_placeable(self) -> int:
-        return len(self.draft.placements) if self._places_most else len(self._hopeful)
+        """No plan that ranks as high as the draft places more."""
+        unplaced = self.brief.unplaced(self.draft.placements)
+        if self._places_most:
+            return len(self.draft.placements)
+        # The bound is lexicographic, so it says nothing past the first priority that it leaves open.
+        first_open = next(n for n, figure in enumerate(unplaced) if figure > self._unplaced[n])
+        return min(len(self._hopeful), len(self.brief.asks) - sum(self._unplaced[1 : first_open + 1]))
 
     @property
     def _places_most(self) -> bool:
@@ -42,20 +53,8 @@ class Together:
     @property
     def cost_bound(self) -> Key:
         """For plans that start as many asks of each priority as the draft."""
-        levels = self.brief.tariff.levels
-        known = [self._cost_bounds.get(self.brief.unplaced(self.draft.placements), ()), padded(levels, ())]
-        cost = self.brief.tariff.key(self.draft.rows)
-        for level, packing in self._packings.items():
-            # A packing's bound assumes no cost on the flags before its level.
-            if not any(
-                figure
-                for name, figure in zip(levels[: levels.index(level)], cost, strict=False)
-                if name in FLAGS
-            ):
-                figures = list(padded(levels, ()))
-                figures[levels.index(level)] = packing.bound(self.draft)
-                known.append(tuple(figures))
-        return min(max(known), cost)
+        known = self._cost_bounds.get(self.brief.unplaced(self.draft.placements), ())
+        return min(max(known, padded(self.brief.tariff.levels, ())), self.brief.tariff.key(self.draft.rows))
 
     @property
     def proven(self) -> bool:
@@ -68,21 +67,20 @@ class Together:
         return self.clock.expired or self.proven
 
     def run(self) -> "Together":
-        brief, scope = self.brief, None
+        brief = self.brief
         with suppress(TimeoutError):
             self._rule_out_hopeless()
-            if sum(int(kind.nodes.sum()) for kind in brief.hopeful) <= LARGE:
-                scope = everything(brief)
-                scope = scope if scope.size <= LARGE else None
-            small = scope is not None and scope.size <= SMALL
-            if not small:
-                self._pack()
-            if not self._over:
-                self._offer(in_turn(brief, Draft(), self.clock))
-            if scope and small:
+            scope = everything(brief, LARGE)
+            early = not brief.objective or (scope is not None and scope.size <= SMALL)
+            if early:
+                self._one_by_one(1 if brief.objective or brief.waived else 0.5)
+            if scope and scope.size <= SMALL:
                 self._solve(scope, FIRST_WORK)
-                self._pack()
-            self._bound_flags()
+            if not (self._over or brief.waived) and any(ask.resources for ask in self._hopeful):
+                with suppress(TimeoutError):
+                    self._pack(Drafter(brief, self._hopeful))
+            if not early:
+                self._one_by_one(0.8)
             self._improve(PATIENCE if scope else math.inf)
             if scope:
                 self._solve(scope, math.inf)
@@ -92,32 +90,95 @@ class Together:
 
     def _rule_out_hopeless(self) -> None:
         for kind in self.brief.kinds:
-            if self.clock.expired:
-                raise TimeoutError
+            keep_time(self.clock)
             kind.nodes.any()
         kinds = set(self.brief.hopeful)
         self._hopeful = [ask for ask in self._hopeful if self.brief.kind_of[ask.id] in kinds]
-        self._unplaced = self.brief.unplaced({ask.id: ask for ask in self._hopeful})
+        self._unplaced = self.brief.unplaced({ask.id for ask in self._hopeful})
 
     def _offer(self, draft: Draft | None) -> None:
         if draft is not None:
             self.draft = self.brief.best(self.draft, draft)
 
-    def _packing(self, level: str) -> Packing | None:
-        if not self._over and not self.brief.waived and any(ask.resources for ask in self._hopeful):
-            with suppress(TimeoutError):
-                self._packings[level] = Packing(self.brief, self._hopeful, level, self.clock.part(0.4))
-        return self._packings.get(level)
+    def _raise_cost_bound(self, unplaced: tuple[int, ...], bound: Key) -> None:
+        self._cost_bounds[unplaced] = max(self._cost_bounds.get(unplaced, ()), bound)
 
-    def _pack(self) -> None:
+    def _one_by_one(self, part: float) -> None:
+        if not self._over:
+            self._offer(in_turn(self.brief, Draft(), self.clock.part(part), ties=bool(self.brief.objective)))
+
+    def _admitted(self, drafter: Drafter) -> Sequence[Ask]:
+        """The most asks that sums and prices do not rule out."""
+        admission, asks, clock = Admission(self.brief), self._hopeful, self.clock.part(0.3)
+        cut: Cut | None = None
+        with suppress(TimeoutError):
+            for _ in range(MOST_CUTS):
+                passed, bound = admission.best(cut, clock)
+                asks, self._unplaced = asks if passed is None else passed, max(self._unplaced, bound)
+                if self._places_most or admission.is_roomy(asks) or not (cut := drafter.cut(asks, clock)):
+                    break
+        return asks
+
+    def _pack(self, drafter: Drafter) -> None:
         levels = self.brief.tariff.levels
-        if levels and (packing := self._packing(next((n for n in levels if n in FRACTIONAL), "victims"))):
-            self._offer(in_turn(self.brief, packing.draft(self.clock.part(0.6)), self.clock))
+        level = next((name for name in levels if name in FRACTIONAL), "victims") if levels else None
+        asks, clean = self._admitted(drafter), drafter.unflagged(level)
+        pools = [clean] if (clean == drafter.pool).all() else [clean, drafter.pool]
+        for pool in pools:
+            if not self._over and (pool is clean or not self._places_most):
+                self._offer(self._whole_gangs(drafter, asks, level, pool))
+        if "top_priority" in levels and self._places_most:
+            self._lower_the_top_priority(drafter, clean)
+        if not self._over and not self._places_most:
+            self._offer(in_turn(self.brief, self.draft, self.clock.part(0.5)))
+        self._certify(drafter, level)
 
-    def _bound_flags(self) -> None:
-        cost = zip(self.brief.tariff.levels, self.brief.tariff.key(self.draft.rows), strict=True)
-        if level := next((name for name, figure in cost if name in FLAGS and figure), None):
-            self._packing(level)
+    def _whole_gangs(
+        self, drafter: Drafter, asks: Sequence[Ask], level: str | None, pool: Mask
+    ) -> Draft | None:
+        """Pack, and pack again without the less urgent half of the gangs that were left incomplete."""
+        for attempts_left in reversed(range(MOST_ATTEMPTS)):
+            draft = drafter.draft(asks, level, pool, self.clock.part(0.85))
+            begun = {self.brief.ledger.asks[key].gang_key for key in draft.placements} - {None}
+            split = list(dict.fromkeys(a.gang_key for a in asks if a.id not in draft.placements))
+            if not (split := [gang for gang in split if gang in begun]):
+                return draft
+            dropped = set(split[len(split) // 2 if attempts_left > 1 else 0 :])
+            asks = [ask for ask in asks if ask.gang_key not in dropped]
+        return None
+
+    def _lower_the_top_priority(self, drafter: Drafter, clean: Mask) -> None:
+        """Bisect on the highest priority that the victims may have."""
+        brief, priority = self.brief, self.brief.ledger.columns.priority
+        asks = [ask for ask in self._hopeful if ask.id in self.draft.placements]
+        ceilings = np.unique(priority[clean])
+        for _ in range(MOST_CEILINGS):
+            ceilings = ceilings[ceilings < brief.tariff.figure("top_priority", self.draft.rows)]
+            if not len(ceilings) or self._over:
+                return
+            ceiling = ceilings[(len(ceilings) - 1) // 2]
+            self._offer(self._whole_gangs(drafter, asks, "victims", clean & (priority <= ceiling)))
+            if brief.tariff.figure("top_priority", self.draft.rows) > ceiling:
+                ceilings = ceilings[ceilings > ceiling]
+
+    def _certify(self, drafter: Drafter, level: str | None) -> None:
+        """Bound the first flag that the draft pays on, or else the level that it was packed for."""
+        brief, placed, levels = self.brief, self.draft.placements, self.brief.tariff.levels
+        if level is None or self._over or not self.draft.rows:
+            return
+        cost = zip(levels, brief.tariff.key(self.draft.rows), strict=True)
+        level = next((name for name, figure in cost if name in FLAGS and figure), level)
+        pool, figures = drafter.unflagged(level), list(padded(levels, ()))
+        top = levels.index("top_priority") if "top_priority" in levels and level == "victims" else None
+        if top is not None and pool.any():
+            # A plan with any other victim is dearer on the level before.
+            lowest = brief.ledger.columns.priority[pool].min()
+            pool, figures[top] = pool & (brief.ledger.columns.priority == lowest), int(lowest)
+        asks = [ask for ask in self._hopeful if ask.id in placed]
+        least = drafter.certificate(level, pool, asks, self.clock.part(0.6)).least_cost(placed)
+        if least > 0:
+            figures[levels.index(level)] = least
+            self._raise_cost_bound(brief.unplaced(placed), tuple(figures))
 
     def _solve(self, scope: Scope, work: float) -> None:
         if self._over:
@@ -129,7 +190,7 @@ class Together:
             classes = len(self.brief.classes)
             unplaced = tuple(int(figure) for figure in found.bound[:classes])
             self._unplaced = max(self._unplaced, unplaced)
-            self._cost_bounds[unplaced] = max(self._cost_bounds.get(unplaced, ()), found.bound[classes:])
+            self._raise_cost_bound(unplaced, found.bound[classes:])
 
     def _improve(self, patience: float) -> None:
         neighbourhoods, idle = Neighbourhoods(self.brief), 0
@@ -140,9 +201,7 @@ class Together:
 
     def _break_ties(self, scope: Scope) -> None:
         brief, draft = self.brief, self.draft
-        undecided = draft.rows or 0 < len(draft.placements) < len(self._hopeful)
-        if undecided and brief.objective and scope.size <= SMALL and self.proven:
+        undecided = draft.rows or brief.ledger.reservations or len(draft.placements) < len(self._hopeful)
+        if draft.placements and undecided and brief.objective and scope.size <= SMALL and self.proven:
             found = improve(brief, scope, draft, self.clock, work=TIE_WORK, ties=True).draft
-            self.draft = brief.best(
-                *sorted(filter(None, [found, draft]), key=lambda d: brief.tariff.tie_key(d.rows))
-            )
+            self.draft = brief.best(*sorted(filter(None, [found, draft]), key=brief.tie_key))

@@ -9,7 +9,7 @@ from preemption_planner.rules.names import Rule
 from preemption_planner.solver.clock import Clock
 from preemption_planner.solver.lexicographic import Solved, Term, hint
 from preemption_planner.solver.objective import Batch, price_tag
-from preemption_planner.together.brief import Brief, Draft, Kind
+from preemption_planner.together.brief import Brief, Draft, Kind, keep_time
 from preemption_planner.together.logic import Load, Logic
 from preemption_planner.together.scope import Scope
 
@@ -72,8 +72,7 @@ class Variables:
                 self.under.setdefault(queue.path, []).append(place)
 
     def keep_time(self) -> None:
-        if self.clock.expired:
-            raise TimeoutError
+        keep_time(self.clock)
 
     def _batches(self, units: Sequence[list[int]], levels: Sequence[str], *, fixed: bool) -> list[Batch]:
         tariff, columns = self.brief.tariff, self.ledger.columns

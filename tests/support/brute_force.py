@@ -90,9 +90,9 @@ class Cluster:
     def mates(self, pod, among):
         return [p for p in among if p is pod or (pod.gang and (p.app, p.gang) == (pod.app, pod.gang))]
 
-    def over_budget(self, victims):
-        gone = {victim.id for victim in victims}
-        return sum(max(0, len(gone & set(b["members"])) - b["allowed"]) for b in self.budgets)
+    def over_budget(self, victims, budgets=None):
+        gone, budgets = {victim.id for victim in victims}, self.budgets if budgets is None else budgets
+        return sum(max(0, len(gone & set(b["members"])) - b["allowed"]) for b in budgets)
 
     def floors_hold(self, victim, victims, wanted, protected):
         for path in victim.lineage:
@@ -126,7 +126,11 @@ class Cluster:
         return self.over_budget(victims), *flags, self.figure(victims, objective), len(victims)
 
     def preference(self, victims):
-        return self.figure(victims, "priority"), self.figure(victims, "lost-work")
+        """Where users share a queue, lower priorities go first below the top one too."""
+        shared = any("user_sharing" in queue for queue in self.queues.values())
+        ladder = sorted({pod.priority for pod in self.held})
+        rungs = sum(ladder.index(pod.priority) for pod in victims if shared)
+        return self.figure(victims, "priority"), rungs, self.figure(victims, "lost-work")
 
 
 class Relief:
@@ -135,13 +139,15 @@ class Relief:
     def __init__(self, cluster, node=None, queue=None):
         self.cluster, self.node, self.queue = cluster, node, queue
         self.pods = on(cluster.used, node) if node else under(cluster.used, queue)
-        self.limit = cluster.maximum[queue] if queue else {
-            kind: cluster.space[node][kind] for pod in self.pods for kind in pod.size
-        }  # fmt: skip
+        self.limit = (
+            cluster.maximum[queue]
+            if queue
+            else {kind: 0 for pod in self.pods for kind in pod.size} | dict(cluster.space[node])
+        )
 
     def over(self, victims):
         staying = [pod for pod in self.pods if pod not in victims]
-        return {k: total(staying, k) - n for k, n in self.limit.items() if total(staying, k) > max(n, 0)}
+        return {k: total(staying, k) - n for k, n in self.limit.items() if total(staying, k) > n}
 
     def excess(self, victims):
         return sum(Fraction(n, max(self.limit[kind], 1)) for kind, n in self.over(victims).items())

@@ -74,23 +74,26 @@ class Placing:
     def limits(self, ask):
         """Each limit that binds the ask: its queue, its amounts, and a test of who counts towards it."""
         stated = [(q, limit) for q in ask.lineage for limit in self.cluster.setting(q, "limits", ())]
-        named = {user for _, limit in stated for user in limit.get("users", ())} - {"*"}
         for path in ask.lineage:
             here = [limit for q, limit in stated if q == path]
             found = [limit for user in (ask.user, "*") for limit in here if user in limit.get("users", ())]
             if found:
                 yield path, amounts(found[0]["max"]), lambda pod: pod.user == ask.user
-        if ask.user in named:
+        if any(ask.user in limit.get("users", ()) for _, limit in stated):
             return
         for path in ask.lineage:
             here = [limit for q, limit in stated if q == path]
+            users = {user for limit in here for user in limit.get("users", ())}
             pairs = [(limit, group) for limit in here for group in limit.get("groups", ())]
+            groups = {group for _, group in pairs}
+
+            def unnamed(pod, users=users, groups=groups):
+                return pod.user not in users and groups.isdisjoint(pod.groups)
+
             for limit, group in sorted(pairs, key=lambda pair: pair[1] == "*"):
-                if group == "*":
-                    yield path, amounts(limit["max"]), lambda pod: pod.user not in named
-                    return
-                if group in ask.groups:
-                    yield path, amounts(limit["max"]), lambda pod, group=group: group in pod.groups
+                if group == "*" or group in ask.groups:
+                    counts = unnamed if group == "*" else lambda pod, group=group: group in pod.groups
+                    yield path, amounts(limit["max"]), counts
                     return
 
     def ripe(self, ask):
@@ -191,8 +194,7 @@ class Placing:
             return False
         if pod.queue != ask.queue:
             claim = self.claim(ask, placed)
-            floors = cluster.floors_hold(pod, victims, ask.size, lambda path: path not in ask.lineage)
-            return claim and claim not in pod.lineage and self.in_scope(ask, pod) and floors
+            return claim and claim not in pod.lineage and self.in_scope(ask, pod)
         sharing = cluster.setting(ask.queue, "user_sharing")
         if sharing is None or pod.app == ask.app or pod.originator:
             return False
@@ -204,26 +206,30 @@ class Placing:
             for kind in share.keys() & ask.size
         )
 
+    def may_lose(self, ask, pod, victims):
+        """Floors and budgets, which count all the plan's victims."""
+        cluster = self.cluster
+        budgets = [budget for budget in cluster.budgets if pod.id in budget["members"]]
+        return ask.required_node or (
+            cluster.floors_hold(pod, victims, ask.size, lambda path: path not in ask.lineage)
+            and not cluster.over_budget(victims, budgets)
+        )
+
     def accounted_for(self, ask, placed, victims):
         """The victims that the ask answers for, if it can be a preempting one; else None."""
-        cluster = self.cluster
-        own = [
-            pod
-            for pod in victims
-            if all(self.may_take(ask, mate, placed, victims) for mate in cluster.mates(pod, victims))
-            and any(mate.size.keys() & ask.size for mate in cluster.mates(pod, victims))
-        ]
-        entitled = ask.required_node or self.claim(ask, placed) or own
-        if not self.ripe(ask) or not entitled:
+        takeable = [pod for pod in victims if self.may_take(ask, pod, placed, victims)]
+        own = [pod for pod in takeable if pod.size.keys() & ask.size]
+        if not self.ripe(ask) or not (ask.required_node or self.claim(ask, placed) or own):
             return None
         if self.lacks_room(ask, {ask: placed[ask]}, own) or self.over_max(ask, [ask], own):
             return None
-        tight = self.over_max(ask, placed, [])
         near = on(own, placed[ask])
         if not ask.required_node:
-            near += own if self.alone else [pod for path in tight for pod in under(own, path)]
+            near += own if self.alone else [p for q in self.over_max(ask, placed, []) for p in under(own, q)]
             near += alike(own, ask) if self.over_share(ask, placed, []) else []
-        return {mate for pod in near if pod.size.keys() & ask.size for mate in cluster.mates(pod, victims)}
+        gangs = (self.cluster.mates(pod, victims) for pod in near)
+        allowed = {pod for pod in takeable if self.may_lose(ask, pod, victims)}
+        return {mate for gang in gangs if allowed.issuperset(gang) for mate in gang}
 
     def objection(self, placed, victims):
         return self.objection_to_placing(placed) or self.objection_to_victims(placed, victims)
@@ -245,10 +251,8 @@ class Placing:
         free = {ask: node for ask, node in placed.items() if accounts[ask] is None}
         if any(self.lacks_room(ask, free, []) or self.over_max(ask, free, []) for ask in free):
             return "neither free nor preempting"
-        if set(victims) - {pod for pods in accounts.values() for pod in pods or ()}:
-            return "nobody's candidate"
-        excused = {pod for ask, pods in accounts.items() if ask.required_node for pod in pods or ()}
-        return "budget" if cluster.over_budget(set(victims) - excused) else None
+        answered = {pod for pods in accounts.values() for pod in pods or ()}
+        return None if answered.issuperset(victims) else "nobody's candidate"
 
     def level(self, ask):
         return min(dict(self.climb(mate))["root"] for mate in self.cluster.mates(ask, self.asks))

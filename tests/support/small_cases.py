@@ -24,7 +24,7 @@ USERS = {"ann": ["dev"], "bob": ["dev", "ops"], "": []}
 class Draw(random.Random):
     def __init__(self, seed, always):
         super().__init__(seed)
-        density = self.choice([0.15, 0.3, 0.5])
+        density = self.choice([0.1, 0.2, 0.35])
         self.features = {name for name in FEATURES if self.random() < density} | set(always)
         self.kinds = self.choice([["cpu"], ["cpu", "gpu"], ["cpu", "gpu"]])
         self.leaves = [f"root.{leaf}" for leaf in self.choice(TREES)]
@@ -52,7 +52,7 @@ def _sum(pods, kind):
 
 
 def _allocations(draw, nodes, count):
-    leaves = draw.leaves[1:] * 2 + draw.leaves[:1] * (6 if "shares" in draw.features else 1)
+    leaves = draw.leaves[1:] * 4 + draw.leaves[:1] * (12 if "shares" in draw.features else 1)
     apps = [draw.owner(f"app{n}", leaves) for n in range(draw.randint(2, 5))]
     pods = []
     for n in range(count):
@@ -84,8 +84,8 @@ def _asks(draw, apps, nodes, count):
             owner = {
                 key: asks[-1][key] for key in ("app", "queue", "user", "groups", "gang") if key in asks[-1]
             }
-        ask = {"id": f"ask{n}", **(owner or draw.owner(f"new{n}", draw.leaves[:1] * 5 + draw.leaves))}
-        ask |= {"resources": draw.size(), "priority": draw.choice([0, 1, 2, 2, 2, 3])}
+        ask = {"id": f"ask{n}", **(owner or draw.owner(f"new{n}", draw.leaves[:1] * 8 + draw.leaves))}
+        ask |= {"resources": draw.size(), "priority": draw.choice([0, 1, 2, 2, 2, 2, 3])}
         ask |= {
             "created": NOW - (draw.choice([5, 29, 30]) if draw.has("unripe", 0.2) else draw.randint(40, 900))
         }
@@ -128,8 +128,8 @@ def _sharing(draw, pods):
 def _queue(draw, path, pods, asks):
     pods, asks = ([pod for pod in some if path in lineage(pod["queue"])] for some in (pods, asks))
     queue, leaf = {"path": path}, path in draw.leaves
-    if path != "root" and asks and draw.random() < (0.75 if leaf else 0.3):
-        queue["guaranteed"] = draw.near(pods + asks, -2, 6)
+    if path != "root" and asks and draw.random() < (0.85 if leaf else 0.2):
+        queue["guaranteed"] = draw.near(pods + asks, -1, 6)
     elif path != "root" and draw.has("floors", 0.7):
         queue["guaranteed"] = draw.near(pods, -6, 0)
     if draw.has("max", 0.25 if leaf or path == "root" else 0.8):
@@ -178,7 +178,7 @@ def small_case(seed, about, always=()):
     """A raw snapshot and a question `about` an ask, a node, a queue or asks. `always` names features."""
     draw = Draw(f"{about}/{seed}", [*always, *(["max"] if about == "queue" else [])])
     nodes = [f"n{n}" for n in range(draw.randint(1, 3))]
-    apps, pods = _allocations(draw, nodes, draw.randint(3, 7 if about == "asks" else 9))
+    apps, pods = _allocations(draw, nodes, draw.randint(4, 7 if about == "asks" else 9))
     asks = _asks(draw, apps, nodes, {"ask": 1, "asks": draw.randint(2, 4)}.get(about, 0))
     paths = sorted({path for leaf in draw.leaves for path in lineage(leaf)})
     queues = [_queue(draw, path, pods, asks) for path in paths]
@@ -199,7 +199,7 @@ def small_case(seed, about, always=()):
         for name in ("first", "second")
         if draw.has("budgets", 0.8)
     ]
-    capped = [queue["path"] for queue in queues if "max" in queue] or paths
+    capped = [q["path"] for q in queues if "max" in q and q["path"] in lineage(pods[0]["queue"])] or paths
     subjects = {
         "ask": "ask0",
         "asks": [ask["id"] for ask in asks],
