@@ -46,7 +46,7 @@ class UserSharing(Record):
     """YARN's division of a leaf between its users."""
 
     minimum_percent: Annotated[float, Field(gt=0, le=100)] = 100
-    factor: Factor | Literal[-1] = 1
+    factor: Factor | Literal[-1] = 1.0
     weights: dict[str, Factor] = Field(default_factory=dict)
     order: Literal["userlimit_first", "priority_first"] = "userlimit_first"
     user_limit: Quota | None = None

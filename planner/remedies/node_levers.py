@@ -50,7 +50,8 @@ def for_asks(ledger: Ledger, asks: Sequence[Ask]) -> Iterator[Lever]:
 
 def _growing(ledger: Ledger, number: int, more: Mapping[str, int]) -> list[Lever]:
     node = ledger.nodes[number]
-    dial = Dial(ledger, Family.ADD_ROOM, f"grow {node.id} to", "nodes", node.id, ["capacity"], node.capacity)
+    today = {kind: node.capacity.get(kind, 0) for kind in more}
+    dial = Dial(ledger, Family.ADD_ROOM, f"grow {node.id} to", "nodes", node.id, ["capacity"], today)
     return dial.raised_by(more)
 
 

@@ -9,8 +9,7 @@ from preemption_planner.models.ledger import Ledger
 from preemption_planner.models.limits import allowances
 from preemption_planner.models.overflow import queue_excess
 from preemption_planner.models.shares import share_of, user_usage
-from preemption_planner.models.text import listed
-from preemption_planner.remedies.lever import Dial, Family, Lever, exactly, switch
+from preemption_planner.remedies.lever import Dial, Family, Lever, switch
 from preemption_planner.rules.standing import claim_queue
 
 
@@ -73,14 +72,11 @@ def _own_guarantee(ledger: Ledger, ask: Ask, size: Amounts) -> Iterator[Lever]:
     if claim := claim_queue(ledger, ask):
         dial = _guarantee(ledger, Family.OWN_GUARANTEE, f"raise the guarantee of {claim.path} to", claim.path)
         yield from dial.raised_by(beyond(claim.guaranteed, ledger.usage[claim.path], size))
-    if size and not ledger.tree[ask.queue].guaranteed:
-        needed = {kind: ledger.usage[ask.queue].get(kind, 0) + size[kind] for kind in _telling(size)}
-        words = (
-            f"give {ask.queue} a guarantee of {listed(map(exactly, needed, needed.values()), len(needed))}"
-        )
-        yield switch(
-            Family.OWN_GUARANTEE, words, "queues", [ask.queue], ["guaranteed"], {**spell_amounts(needed)}
-        )
+    if not ledger.tree[ask.queue].guaranteed:
+        dial = _guarantee(ledger, Family.OWN_GUARANTEE, f"give {ask.queue} a guarantee of", ask.queue)
+        for kind in _telling(size):
+            usage = ledger.usage[ask.queue].get(kind, 0)
+            yield dial.lever(kind, usage + size[kind], usage)
 
 
 def _floors(ledger: Ledger, protected: Iterable[str], wanted: Collection[str]) -> list[Lever]:

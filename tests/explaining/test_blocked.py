@@ -1,0 +1,101 @@
+"""Reasons and remedies, on every recorded blocked case and on generated ones."""
+
+from itertools import combinations
+
+import pytest
+from cases import recorded
+from small_cases import small_case
+
+from preemption_planner import explain, load, plan
+from preemption_planner.explaining.oracle import Oracle
+from preemption_planner.explaining.reasons import BLOCKERS, all_but
+from preemption_planner.models.amounts import parse_quantity, spell
+from preemption_planner.models.edits import edited
+from preemption_planner.models.ledger import ledger_of
+from preemption_planner.models.question import pose
+from preemption_planner.models.snapshot import lineage
+from preemption_planner.request import Request
+
+PARTS = 8
+
+
+def is_blocked(snapshot, question):
+    return plan(snapshot, **question).status == "blocked"
+
+
+def blocks(snapshot, question, rules):
+    ledger = ledger_of(snapshot)
+    return Oracle(100).has_plan(Request(ledger, pose(ledger, **question)), all_but(tuple(rules))) is False
+
+
+def one_unit_less(edit, own_queues):
+    """Each way of asking for a hair less than the edit does. Others' guarantees are only ever lowered."""
+
+    def changed(value):
+        return edit.model_copy(update={"value": value})
+
+    def less(amounts):
+        return (amounts | {k: spell(k, parse_quantity(k, v) - 1)} for k, v in amounts.items())
+
+    if edit.path in (["now"], ["priority"], ["allowed"]):
+        yield changed(edit.value - 1)
+    elif edit.section == "nodes" and not edit.path:
+        yield from (changed(edit.value | {"capacity": size}) for size in less(edit.value["capacity"]))
+    elif len(edit.path) > 1 and edit.path[-1] not in ("-", "user_limit"):
+        kind = edit.path[-1]
+        value = parse_quantity(kind, edit.value)
+        lowers = edit.section == "asks" or (edit.path[0] == "guaranteed" and edit.names[0] not in own_queues)
+        yield changed(spell(kind, value + (1 if lowers else -1)))
+
+
+def assert_explained(snapshot, question, smallest=True):
+    why = explain(snapshot, **question)
+    rules = [reason.rule for reason in why.reasons]
+    assert rules and all(reason.message for reason in why.reasons) and why.remedies
+    assert blocks(snapshot, question, rules)
+    assert not any(blocks(snapshot, question, fewer) for fewer in combinations(rules, len(rules) - 1))
+    own_queues = {p for a in snapshot.asks if a.id == question.get("ask") for p in lineage(a.queue)}
+    for remedy in why.remedies:
+        again = plan(remedy.apply(snapshot), **question)
+        assert again.status == remedy.status != "blocked" and again.cost == remedy.cost, remedy.message
+        for edit in remedy.edits if smallest else ():
+            for less in one_unit_less(edit, own_queues):
+                edits = [less if other is edit else other for other in remedy.edits]
+                assert is_blocked(edited(snapshot, edits), question), (remedy.message, less)
+    return why
+
+
+@pytest.mark.parametrize("part", range(PARTS))
+def test_every_recorded_blocked_case_has_needed_reasons_and_smallest_remedies_that_work(part):
+    cases = [case for case in recorded() if case["optimum"]["status"] == "blocked"]
+    assert len(cases) == 797
+    for case in cases[part::PARTS]:
+        why = assert_explained(load(case["snapshot"]), case["question"])
+        assert why.warnings == why.comparison.warnings
+
+
+def test_no_smaller_set_of_any_rules_blocks():
+    tried = 0
+    for case in [case for case in recorded() if case["optimum"]["status"] == "blocked"][::25]:
+        snapshot, question = load(case["snapshot"]), case["question"]
+        size = len(explain(snapshot, **question).reasons)
+        if 1 < size <= 3:
+            tried += 1
+            assert not any(blocks(snapshot, question, rules) for rules in combinations(BLOCKERS, size - 1))
+    assert tried > 15
+
+
+@pytest.mark.parametrize("about", ["ask", "node", "queue", "asks"])
+def test_generated_cases_with_gangs_budgets_and_shares_are_explained(about):
+    blocked = 0
+    for seed in range(400):
+        raw, question = small_case(seed, about)
+        snapshot = load(raw)
+        if is_blocked(snapshot, question):
+            # Of many asks, a remedy is the smallest for the oldest; a smaller one may start another.
+            why = assert_explained(snapshot, question, smallest=about != "asks")
+            assert load(why.remedies[-1].apply(snapshot).to_native()).nodes
+            blocked += 1
+        if blocked == 25:
+            break
+    assert blocked >= 10
