@@ -30,7 +30,12 @@ def small_pods(nodes: int, seed: int) -> Case:
         sizes = []
         for _ in range(110):
             large = rng.choice(list(units))
-            sizes.append({k: u * (rng.randint(60, 140) if k == large else rng.randint(5, 35)) for k, u in units.items()})
+            sizes.append(
+                {
+                    k: u * (rng.randint(60, 140) if k == large else rng.randint(5, 35))
+                    for k, u in units.items()
+                }
+            )
         document["nodes"].append({"id": f"node-{node}", "capacity": spell_amounts(total(sizes))})
         document["allocations"] += (
             {

@@ -45,7 +45,9 @@ def plain_optimum(
         kept = [model.new_bool_var("") for _ in floor.slack]
         model.add_bool_or(kept)
         for column, (_, slack) in enumerate(floor.slack):
-            model.add(_sum([(var, load[column]) for var, load in loads]) <= slack).only_enforce_if(kept[column])
+            model.add(_sum([(var, load[column]) for var, load in loads]) <= slack).only_enforce_if(
+                kept[column]
+            )
     costs = {r: (pods[r].opt_out, pods[r].originator, pods[r].won_by_preemption, True) for r in evicted}
     weights, place = dict.fromkeys(evicted, 0), 1
     for level in reversed(range(4)):

@@ -220,6 +220,16 @@ class Brief:
             fault.rule in excused for fault in faults_in(self.ledger, self.question, self.decision(draft))
         )
 
+    def without_gangs(self, draft: Draft, gangs: Container[Hashable]) -> Draft | None:
+        """The draft less these gangs of asks and the victims on their nodes alone, if that is legal."""
+        ledger = self.ledger
+        kept = {key: node for key, node in draft.placements.items() if ledger.asks[key].gang_key not in gangs}
+        rows = np.array(draft.rows, np.int64)
+        units = ledger.columns.unit[rows]
+        needed = np.isin(units, units[np.isin(ledger.node[rows], list(kept.values()))])
+        rest = Draft(kept, tuple(rows[needed].tolist()))
+        return rest if self.is_legal(rest) else None
+
     def rows_of_apps(self, apps: set[str]) -> list[int]:
         numbers, app = self.ledger.columns.apps
         running = [numbers[name] for name in apps if name in numbers]

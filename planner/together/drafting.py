@@ -46,7 +46,9 @@ class Drafter:
         """For plans whose victims are in `pool`. It is sharpest for those that place `asks`."""
         estimates = self._of_all(level, pool, clock)
         master = Master(estimates, asks)
-        return Certificate(estimates, (master.relax(clock) if estimates.patterns.complete else master).prices)
+        return Certificate(
+            estimates, (master.relax((), clock) if estimates.patterns.complete else master).prices
+        )
 
     def cut(self, asks: Sequence[Ask], clock: Clock) -> Cut | None:
         """Proof that the nodes cannot hold all these asks at once, if the prices give one."""

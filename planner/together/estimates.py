@@ -1,10 +1,12 @@
 """What each total would cost on each node, at least."""
 
+from collections.abc import Sequence
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 
-from preemption_planner.models.columns import Floats
+from preemption_planner.models.columns import LARGEST_TOTAL, Floats, Ints
 from preemption_planner.rules.cost import FRACTIONAL
 from preemption_planner.solver.bounds import MARGIN
 from preemption_planner.solver.clock import Clock
@@ -19,7 +21,8 @@ BLOCK_SLOTS = 100_000
 class Estimates:
     """`cost[node, total]` bounds one level of cost from below. With no level, all that fits is free.
 
-    It ignores floors, gangs and queue limits. It starts as a fractional cover; `sharpen` makes it whole.
+    It ignores gangs, queue limits and what other nodes lose. It starts as a fractional cover;
+    `sharpen` makes it whole and minds the floors.
     """
 
     def __init__(self, patterns: Patterns, level: str | None, clock: Clock) -> None:
@@ -31,7 +34,7 @@ class Estimates:
             self._starts = np.searchsorted(ledger.node[rows], np.arange(len(ledger.nodes) + 1))
             # The last entry is the padding: it frees nothing.
             sizes = [np.append(ledger.columns.size(kind)[rows], 0) for kind in patterns.kinds]
-            self._sizes = np.stack(sizes, axis=1)
+            self._sizes, self._leaves = np.stack(sizes, axis=1), ledger.leaf[rows]
             self._weights = np.append(patterns.brief.tariff.column(level)[rows], 1)
             self._cover_fractionally(clock)
         self.dearest = float(self.cost[patterns.fits].max(initial=0)) or 1.0
@@ -41,11 +44,40 @@ class Estimates:
         return least * (1 - MARGIN) if self.level in FRACTIONAL else np.ceil(least * (1 - MARGIN))
 
     def sharpen(self, node: int, total: int) -> None:
-        if self.level and (node, total) not in self._sharp:
-            self._sharp.add((node, total))
-            there = slice(self._starts[node], self._starts[node + 1])
-            least = cheapest(self._sizes[there], self._weights[there], self.patterns.needs(node)[total])
-            self.cost[node, total] = max(self.cost[node, total], self.rounded(np.array(least or 0)).item())
+        if not self.level or (node, total) in self._sharp:
+            return
+        self._sharp.add((node, total))
+        there = slice(self._starts[node], self._starts[node + 1])
+        sizes, leaves, need = self._sizes[there], self._leaves[there], self.patterns.needs(node)[total]
+        present = {path for leaf in set(leaves.tolist()) for path in self._floors_above[leaf]}
+        tight = []
+        for span, slack in map(self._floors.__getitem__, present):
+            losses = sizes * ((leaves >= span.start) & (leaves < span.stop))[:, None]
+            tight += [(losses, slack)] if (losses.sum(axis=0) > slack).all() else []
+
+        def may_go(taken: Sequence[int]) -> bool:
+            return all((losses[taken].sum(axis=0) <= slack).any() for losses, slack in tight)
+
+        least = cheapest(sizes, self._weights[there], leaves, need, may_go)
+        self.cost[node, total] = max(self.cost[node, total], self.rounded(np.array(least or 0)).item())
+
+    @cached_property
+    def _floors(self) -> dict[str, tuple[slice, Ints]]:
+        """The floors that bind whichever ask takes a victim: their queue numbers, and slack by type."""
+        patterns = self.patterns
+        kinds = {patterns.brief.kind_of[key] for key in patterns.shape_of}
+        each = [kind.standing.floors for kind in kinds if kind.armed]
+        common = {}
+        for path in set.intersection(*map(set, each)) if each else ():
+            if slack := {name: room for floors in each for name, room in floors[path].slack}:
+                by_type = [min(slack.get(name, -1), LARGEST_TOTAL) for name in patterns.kinds]
+                common[path] = patterns.ledger.tree.span(path), np.array(by_type, np.int64)
+        return common
+
+    @cached_property
+    def _floors_above(self) -> list[list[str]]:
+        tree = self.patterns.ledger.tree
+        return [[q.path for q in tree.chain(path) if q.path in self._floors] for path in tree.paths]
 
     def _directions(self) -> Floats:
         """Fixed weightings of the types that can run short, so that candidates are sorted once for each."""

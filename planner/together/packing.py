@@ -23,32 +23,46 @@ MOST_COLUMNS = 800
 MOST_BRANCHES = 50
 # In all rounds but the last few, a node that proves dearer than its estimate is priced anew.
 ROUNDS, LENIENT_ROUNDS = 12, 3
+# Fresh starts, each knowing which nodes disappointed the ones before.
+DIVES = 6
 
 
 class Packing:
     def __init__(self, estimates: Estimates, spared: list[int], clock: Clock) -> None:
         self.estimates, self.patterns, self.clock = estimates, estimates.patterns, clock
         self.brief, self.spared = self.patterns.brief, spared
-        self.extra = np.zeros_like(estimates.cost)
+        # By node and total, what turns have cost beyond the estimate; and that with the used nodes closed.
+        self.learnt = np.zeros_like(estimates.cost)
+        self.extra = self.learnt.copy()
+        self._setbacks = 0
 
-    def draft(self, draft: Draft, asks: Sequence[Ask]) -> Draft:
-        """`draft` with as many of the asks as it finds room for. It is legal, but gangs may be incomplete."""
-        columns: list[Column] = []
-        for rounds_left in range(ROUNDS, 0, -1):
-            left = [ask for ask in asks if ask.id not in draft.placements]
-            if not left or self.clock.expired:
+    def draft(self, start: Draft, asks: Sequence[Ask]) -> Draft:
+        """`start` with as many of the asks as it finds room for. It is legal, but gangs may be incomplete."""
+        best, level, columns = start, self.estimates.level, list[Column]()
+        for _ in range(DIVES):
+            self.extra, self._setbacks = self.learnt.copy(), 0
+            master = Master(self.estimates, asks, self.extra).relax(columns, self.clock.part(0.5))
+            columns = list(master.chosen)
+            if best is not start and level and all(ask.id in best.placements for ask in asks):
+                paid = self.brief.tariff.figure(level, best.rows[len(start.rows) :])
+                if paid <= self.estimates.rounded(np.array(master.cost)) * (1 + 1e-4):
+                    break
+            best = self.brief.best(best, self._dive(start, asks, master))
+            if not self._setbacks or self.clock.expired:
                 break
-            master = Master(self.estimates, left, self.extra)
-            for column in columns:
-                master.add(column)
-            columns = list(master.relax(self.clock.part(0.5)).chosen)
+        return best
+
+    def _dive(self, draft: Draft, left: Sequence[Ask], master: Master) -> Draft:
+        for rounds_left in range(ROUNDS, 0, -1):
             turns = [
                 partial(self._turn, column, sharers, strict=rounds_left > LENIENT_ROUNDS)
                 for column, sharers in self._manned(self._sure(master) or self._solved(master, left), left)
             ]
-            if not turns:
-                break
             draft = play(self.brief, draft, turns, self.clock, whole_gangs=False)
+            left = [ask for ask in left if ask.id not in draft.placements]
+            if not turns or not left or self.clock.expired:
+                break
+            master = Master(self.estimates, left, self.extra).relax(master.chosen, self.clock.part(0.5))
         return draft
 
     def _sure(self, master: Master) -> list[Column]:
@@ -104,23 +118,25 @@ class Packing:
     ) -> Draft | None:
         brief, (node, pattern), level = self.brief, column, self.estimates.level
         total = self.patterns.total_of[pattern]
-        # Unless it is only dearer, the node is used up or of no use.
-        before, self.extra[node] = self.extra[node].copy(), np.inf
+        self.extra[node] = np.inf
         if not asks:
             return None
         problem = _sharing_a_node(brief, ledger, asks, node)
         problem.spared = self.spared
         step = take_victims(brief, problem, asks, so_far, self.clock, exact=True, ties=False)
+        extra = np.inf if step is None else 0.0
         # Room under a max is the same wherever the asks go, so another node would do no better.
         if step and level and strict and not problem.demands:
             extra = float(brief.tariff.figure(level, step.rows)) - self.estimates.cost[node, total]
             extra += self.estimates.dearest * (not self.patterns.pool[list(step.rows)].all())
-            if extra > before[total] + 1e-6 * self.estimates.dearest:
-                # What spoils one total, a floor or a gang, is likely to spoil the node's others.
-                self.extra[node] = np.maximum(before, extra / 4)
-                self.extra[node, total] = extra
-                return None
-        return step
+        if extra <= self.learnt[node, total] + 1e-6 * self.estimates.dearest:
+            return step
+        self._setbacks += 1
+        # What spoils one total, a floor or a gang, is likely to spoil those that are no smaller.
+        larger = (self.patterns.totals >= self.patterns.totals[total]).all(axis=1)
+        self.learnt[node, larger] = np.maximum(self.learnt[node, larger], extra)
+        self.extra[node] = self.learnt[node]
+        return None
 
 
 def _sharing_a_node(brief: Brief, ledger: Ledger, asks: Sequence[Ask], node: int) -> Problem:

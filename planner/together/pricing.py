@@ -108,11 +108,19 @@ class Master:
             self.chosen = {column: value for column, value in values if value > 1e-6}
         return solved
 
+    @property
+    def cost(self) -> float:
+        """Of the chosen columns."""
+        cost, total_of = self.estimates.cost + self.extra, self.patterns.total_of
+        return sum(float(cost[node, total_of[p]]) * value for (node, p), value in self.chosen.items())
+
     def profits(self) -> tuple[Floats, Ints]:
         return profits(self.estimates, self.prices, self.estimates.cost + self.extra, self.wanted)
 
-    def relax(self, clock: Clock) -> "Master":
+    def relax(self, columns: Iterable[Column], clock: Clock) -> "Master":
         """Column generation: each round adds what nodes would gain most from at the last prices."""
+        for column in columns:
+            self.add(column)
         scale, batch = self.estimates.dearest, max(40, int(self.wanted.sum()) // 2)
         for _ in range(MOST_ROUNDS if len(self.patterns.totals) else 0):
             if clock.expired or not self.solve(clock):

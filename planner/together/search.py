@@ -143,6 +143,7 @@ class Together:
             split = list(dict.fromkeys(a.gang_key for a in asks if a.id not in draft.placements))
             if not (split := [gang for gang in split if gang in begun]):
                 return draft
+            self._offer(self.brief.without_gangs(draft, split))
             dropped = set(split[len(split) // 2 if attempts_left > 1 else 0 :])
             asks = [ask for ask in asks if ask.gang_key not in dropped]
         return None

@@ -1,0 +1,131 @@
+"""Many asks planned together, beside one optimal plan after another, on synthetic full clusters."""
+
+import argparse
+import resource
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from multiprocessing import get_context
+from typing import Any
+
+from tabulate import tabulate
+
+from preemption_planner import check, compare, load, plan
+from preemption_planner.datasets import large_cluster
+from preemption_planner.models.ledger import ledger_of
+from preemption_planner.models.snapshot import Snapshot
+from preemption_planner.solver.clock import Clock
+from preemption_planner.together.brief import Brief, Draft
+from preemption_planner.together.in_turn import in_turn
+
+Raw = dict[str, Any]
+MOST_MEMORY = 3e9
+
+
+def as_one_gang(raw: Raw) -> None:
+    """Identical asks that start together, with a claim that covers them."""
+    first, asks = raw["asks"][0], len(raw["asks"])
+    size = {"cpu": 8, "memory": "32Gi", "pods": 1}
+    raw["asks"] = [first | {"resources": size, "gang": "workers", "count": asks}]
+    leaf = next(queue for queue in raw["queues"] if queue["path"] == first["queue"])
+    leaf["guaranteed"] = {"cpu": 64 * len(raw["nodes"])}
+
+
+def in_one_shared_leaf(raw: Raw) -> None:
+    """Ten users hold the cluster, and ten others ask for their share of it."""
+    for pod in raw["allocations"]:
+        pod |= {"queue": "root.shared", "user": f"user{pod['user'][-1]}"}
+    for number, ask in enumerate(raw["asks"]):
+        ask |= {"queue": "root.shared", "user": f"newcomer{number % 10}"}
+    guarantee = {"cpu": 64 * len(raw["nodes"])}
+    raw["queues"] = [{"path": "root.shared", "guaranteed": guarantee, "user_sharing": {"minimum_percent": 5}}]
+
+
+@dataclass(frozen=True)
+class Case:
+    nodes: int
+    asks: int
+    limit: float
+    seed: int = 0
+    variant: str = "plain"
+
+    def snapshot(self) -> Snapshot:
+        raw = large_cluster.snapshot(self.nodes, self.seed, self.asks, self.variant == "capped")
+        changes: dict[str, Callable[[Raw], None]] = {"gang": as_one_gang, "shared": in_one_shared_leaf}
+        changes.get(self.variant, lambda _: None)(raw)
+        return load(raw)
+
+
+def cases(*, quick: bool) -> Iterator[Case]:
+    yield from (Case(500, 50, 20, seed) for seed in range(1 if quick else 5))
+    if not quick:
+        yield from (Case(500, 50, 20, variant=variant) for variant in ("capped", "gang", "shared"))
+        yield Case(5000, 500, 60)
+
+
+def measure(case: Case) -> dict[str, Any]:
+    snapshot = case.snapshot()
+    started = time.perf_counter()
+    best = plan(snapshot, asks="all", time_limit=case.limit)
+    seconds = time.perf_counter() - started
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    ledger = ledger_of(snapshot)
+    brief = Brief(ledger, list(ledger.asks.values()), "victims")
+    started = time.perf_counter()
+    baseline = in_turn(brief, Draft(), Clock(float("inf")), ties=True)
+    rows = [ledger.columns.row_of[victim.id] for victim in best.victims]
+    ours, theirs = (*brief.unplaced(best.placements), *brief.tariff.key(rows)), brief.key(baseline)
+    goals = {
+        "legal": not check(snapshot, best),
+        "all placed": not best.unplaced,
+        "cost": ours < theirs if (case.nodes, case.variant) == (500, "plain") else ours <= theirs,
+        "time": seconds <= 1.1 * case.limit + 0.2,
+        "memory": memory <= MOST_MEMORY,
+    }
+    return {
+        "cluster": f"{case.nodes} {case.variant} #{case.seed}",
+        "placed": f"{len(best.placements)}/{case.asks}",
+        "victims": best.cost.victims,
+        "bound": "proven" if best.bound is None else best.bound.victims,
+        "seconds": f"{seconds:.1f}/{case.limit:g}",
+        "MB": round(memory / 1e6),
+        "one by one": f"{len(baseline.rows)} for {len(baseline.placements)}",
+        "its seconds": f"{time.perf_counter() - started:.1f}",
+        "missed": ", ".join(goal for goal, met in goals.items() if not met),
+    }
+
+
+def measure_comparison(case: Case, heuristic: str) -> dict[str, Any]:
+    snapshot = case.snapshot()
+    started = time.perf_counter()
+    both = compare(snapshot, asks="all", heuristic=heuristic, time_limit=case.limit)
+    sides = {"its": both.heuristic_outcome, "best": both.optimal_outcome}
+    return {
+        "cluster": f"{case.nodes} {case.variant} #{case.seed}",
+        "heuristic": heuristic,
+        "verdict": both.verdict,
+        **{
+            f"{side} {figure}": getattr(of, figure)
+            for side, of in sides.items()
+            for figure in ("started", "victims")
+        },
+        "seconds": f"{time.perf_counter() - started:.1f}",
+    }
+
+
+def main(*, quick: bool = False) -> bool:
+    """Print the figures, and say whether every target is met."""
+    # A process for each case keeps one's peak memory out of the next.
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        rows = list(pool.map(measure, cases(quick=quick)))
+        print(tabulate(rows, headers="keys"), end="\n\n", flush=True)
+        names = ("yunikorn", "greedy", "yarn")
+        print(tabulate(pool.map(measure_comparison, [Case(500, 50, 20)] * len(names), names), headers="keys"))
+    return not any(row["missed"] for row in rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="one cluster of 500 nodes")
+    raise SystemExit(not main(quick=parser.parse_args().quick))
