@@ -44,10 +44,10 @@ class _Label(msgspec.Struct):
     family: str | int | None = None
 
 
-def entries_of(dataset: Dataset, ignored: Collection[Path] = ()) -> Iterator[Entry]:
+def entries_of(dataset: Dataset, ignored: Collection[Path] = (), *, skim: bool = False) -> Iterator[Entry]:
     """A dataset that does not exist is refused at once. Any later trouble becomes an entry with an error.
 
-    `ignored` are resolved paths that a folder's listing leaves out.
+    `ignored` are resolved paths that a folder's listing leaves out. With `skim`, snapshot files are not read.
     """
     if not isinstance(dataset, str | os.PathLike):
         if isinstance(dataset, Mapping | Snapshot | bytes) or not isinstance(dataset, Iterable):
@@ -56,18 +56,36 @@ def entries_of(dataset: Dataset, ignored: Collection[Path] = ()) -> Iterator[Ent
             )
         return _listed(dataset, "cases", "cases")
     if os.path.isdir(dataset):
-        return _folder(Path(dataset), ignored)
+        return _folder(Path(dataset), ignored, skim)
     if dataset == "-" or os.path.exists(dataset):
         name = os.path.basename(name_of(dataset))
-        return _file(dataset, name, _SUFFIXES.sub("", name, count=1))
+        return _file(dataset, name, _SUFFIXES.sub("", name, count=1), skim)
     if isinstance(dataset, str) and dataset in BUNDLED:
         file, belongs = BUNDLED[dataset]
-        return filter(belongs, _file(str(files(__package__) / "data" / file), dataset, dataset))
+        return filter(belongs, _file(str(files(__package__) / "data" / file), dataset, dataset, skim))
     hint = suggestion(os.fspath(dataset), BUNDLED) or f"; the bundled ones are {', '.join(BUNDLED)}"
     raise InputError(f"there is no file, folder or bundled dataset {quoted(os.fspath(dataset))}{hint}")
 
 
-def _folder(root: Path, ignored: Collection[Path]) -> Iterator[Entry]:
+def _is_bundled(dataset: Dataset) -> bool:
+    return isinstance(dataset, str) and dataset in BUNDLED and not os.path.exists(dataset)
+
+
+def can_be_read_twice(dataset: Dataset) -> bool:
+    is_path = isinstance(dataset, str | os.PathLike) and dataset != "-"
+    return _is_bundled(dataset) or (is_path and (os.path.isfile(str(dataset)) or os.path.isdir(str(dataset))))
+
+
+def title_of(dataset: Dataset) -> str:
+    """Without its folders, which are nobody's business in a page that is passed on."""
+    if not isinstance(dataset, str | os.PathLike):
+        return "cases"
+    if _is_bundled(dataset):
+        return f"{dataset} (synthetic)"
+    return name_of(dataset) if dataset == "-" else os.path.basename(os.path.abspath(dataset))
+
+
+def _folder(root: Path, ignored: Collection[Path], skim: bool) -> Iterator[Entry]:
     """A file's name is its path in the folder, and its family the subfolder at the top of that path."""
     own_name = root.resolve().name
     unlisted: list[OSError] = []
@@ -79,19 +97,19 @@ def _folder(root: Path, ignored: Collection[Path]) -> Iterator[Entry]:
                 inside = path.relative_to(root)
                 family = inside.parts[0] if inside.parent.parts else own_name
                 if path.is_file():
-                    yield from _file(path, inside.as_posix(), family)
+                    yield from _file(path, inside.as_posix(), family, skim)
                 else:
                     yield Entry(inside.as_posix(), family, str(path), error="is not a regular file")
     for error in unlisted:
         yield Entry(error.filename, own_name, error.filename, error=f"cannot be listed: {error.strerror}")
 
 
-def _file(location: Location, name: str, family: str) -> Iterator[Entry]:
+def _file(location: Location, name: str, family: str, skim: bool) -> Iterator[Entry]:
     place, found = name_of(location), 0
     try:
         if _is_one_snapshot(location):
             with open(location, "rb") as stream:
-                content = bytes(gathered(iter(lambda: stream.read(2**20), b""), place))
+                content = b"" if skim else bytes(gathered(iter(lambda: stream.read(2**20), b""), place))
             yield Entry(name, family, place, content, is_file=True)
             return
         with _opened(location) as text:

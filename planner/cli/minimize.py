@@ -1,11 +1,14 @@
 """`minimize`: a small case for a bug report."""
 
+import sys
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING
 
 import click
 
 from preemption_planner.cli import options as shared
 from preemption_planner.cli.output import warn
+from preemption_planner.cli.report import find_heuristics_here
 from preemption_planner.cli.source import Source, snapshot_source
 
 if TYPE_CHECKING:
@@ -20,6 +23,13 @@ def _size(snapshot: "Snapshot") -> str:
     return ", ".join(
         map(counted, (pods, len(snapshot.nodes), len(snapshot.queues)), ("pod", "node", "queue"))
     )
+
+
+def _by_name(snapshot: "Snapshot", question: "Question") -> "Question":
+    """A pod's name reads better than its id, if no other pod answers to it."""
+    title = next((ask.title for ask in snapshot.asks if ask.id == question.ask), None)
+    is_unique = title and sum(title in (ask.id, ask.name) for ask in snapshot.asks) == 1
+    return question.model_copy(update={"ask": title}) if is_unique else question
 
 
 def _flags(question: "Question", heuristic: str, options: dict[str, str], objective: str) -> list[str]:
@@ -63,19 +73,21 @@ def command(
     from preemption_planner.minimizing.writing import case_yaml
     from preemption_planner.models.files import write_document, write_text
 
-    chosen = heuristic_for(heuristic, options)
+    find_heuristics_here([heuristic])
+    with redirect_stdout(sys.stderr):
+        chosen = heuristic_for(heuristic, options)
     ledger = source.ledger(rewound=rewind)
     questions = asked.questions(ledger, chosen)
     if len(questions) != 1:
         raise click.UsageError(
             f"name one question with --ask, --node or --queue; there are {len(questions):,}"
         )
-    with tqdm(unit="trial", delay=1, leave=False, disable=None) as bar:
+    with tqdm(unit="trial", delay=1, leave=False, disable=None) as bar, redirect_stdout(sys.stderr):
         search = Minimizer(ledger.snapshot, questions[0], chosen, objective, time_limit, bar.update)
         warn(search.comparison.warnings)
         small = search.run()
     path = None if output == "-" else output
-    flags = _flags(search.question, heuristic, options, objective)
+    flags = _flags(_by_name(small, search.question), heuristic, options, objective)
     text = case_yaml(small, search.comparison, ["preemption-planner", "compare", path or "case.yaml", *flags])
     if path is None:
         click.echo(text, nl=False)

@@ -2,8 +2,9 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -29,23 +30,31 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def find_heuristics_here(heuristics: Iterable[str]) -> None:
+    """Unlike `python`, an installed command does not look for modules in the current folder."""
+    if any(":" in name for name in heuristics) and os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+
+
 @contextmanager
-def _progress() -> Iterator[Callable[[list["BadCase"]], None]]:
-    """A counter on a terminal, and now and then a line in a log. Bad cases are named as they occur."""
+def _progress(total: int | None) -> Iterator[Callable[[list["BadCase"]], None]]:
+    """A bar on a terminal, and now and then a line in a log. Bad cases are named as they occur."""
     from tqdm import tqdm
 
-    pause = 0.2 if sys.stderr.isatty() else SECONDS_BETWEEN_LOG_LINES
-    line = "{n:,} snapshots done in {elapsed}, {rate_noinv_fmt}" + ("" if sys.stderr.isatty() else "\n")
-    with tqdm(
-        bar_format=line, unit="", delay=max(1, pause), mininterval=pause, maxinterval=pause, leave=False
-    ) as bar:
+    done, logged = 0, monotonic()
 
-        def step(errors: list["BadCase"]) -> None:
-            for bad in errors:
-                clear = "\r\x1b[K" if sys.stderr.isatty() else ""
-                click.echo(f"{clear}bad case {printable(bad.name)}: {printable(bad.error)}", err=True)
-            bar.update()
+    def step(errors: list["BadCase"]) -> None:
+        nonlocal done, logged
+        done += 1
+        for bad in errors:
+            bar.clear()
+            click.echo(f"bad case {printable(bad.name)}: {printable(bad.error)}", err=True)
+        bar.update()
+        if bar.disable and monotonic() - logged > SECONDS_BETWEEN_LOG_LINES:
+            logged = monotonic()
+            click.echo(f"{done:,}{f' of {total:,}' if total else ''} snapshots done", err=True)
 
+    with tqdm(total=total, unit=" snapshots", delay=1, leave=False, disable=None) as bar:
         yield step
 
 
@@ -114,13 +123,14 @@ def command(datasets: tuple[str, ...], form: str, fail_on: list[str], html: str 
     from preemption_planner.reporting.run import Selection, Workforce, finished_run, refuse_unwritable
     from preemption_planner.reporting.settings import Settings, portable_queues
 
+    find_heuristics_here(given["heuristics"])
     reading = {
         "queues": portable_queues(given["queues"]),
         "partition": given["partition"],
         "gang": given["gang"],
     }
     named = ("heuristics", "options", "objective", "time_limit", "together", "rewind")
-    settings = Settings(**{name: given[name] for name in named}, reading=reading)
+    settings = Settings(**{name: given[name] for name in named}, reading=reading, scenes=html is not None)
     own_files = list(filter(None, [html, given["resume"], given["baseline"], given["queues"]]))
     selection = Selection(datasets, given["families"], given["skipped"], own_files)
     workforce = Workforce(
@@ -129,7 +139,7 @@ def command(datasets: tuple[str, ...], form: str, fail_on: list[str], html: str 
     if html is not None:
         refuse_unwritable(html)
     with ExitStack() as stack:
-        with _progress() as step:
+        with _progress(selection.count()) as step:
             run = stack.enter_context(
                 finished_run(selection, settings, workforce, given["resume"], given["baseline"], step)
             )

@@ -24,7 +24,8 @@ def plainer(snapshot: Snapshot) -> Iterator[Changes]:
         {kind for entry in entries for _, value in entry if isinstance(value, Amounts) for kind in value}
     ):
         yield {section: [_without_type(e, kind) for e in getattr(snapshot, section)] for section in SECTIONS}
-    for field in ("warnings", "preemption_enabled"):
+    idle_switch = [] if any(queue.max for queue in snapshot.queues) else ["quota_preemption_enabled"]
+    for field in ("warnings", "preemption_enabled", *idle_switch):
         if getattr(snapshot, field) != Snapshot.model_fields[field].default:
             yield {field: Snapshot.model_fields[field].default}
     for section in SECTIONS:

@@ -19,6 +19,8 @@ from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.request import ledger_for, request_for
 
 Cut = Callable[[Snapshot, Collection[str], Collection[Fold]], Changes]
+_SMALL = 12
+_LARGE_GROUP = 8
 
 
 def minimize(
@@ -60,6 +62,7 @@ class Minimizer:
     time_limit: float = 10
     progress: Callable[[], object] = lambda: None
     comparison: Comparison = field(init=False)
+    _tried: set[str] = field(init=False, default_factory=set)
 
     def __post_init__(self) -> None:
         self.comparison = self._compared(self.snapshot)
@@ -85,6 +88,8 @@ class Minimizer:
             trial = Snapshot(
                 **{name: getattr(self.snapshot, name) for name in Snapshot.model_fields} | changes
             )
+            if self._is_repeat(trial):
+                return False
             found = self._compared(trial)
             keeps_proof = found.optimal.proven or not self.comparison.optimal.proven
             if (
@@ -95,6 +100,14 @@ class Minimizer:
                 self.snapshot, self.comparison = trial, found
                 return True
         return False
+
+    def _is_repeat(self, trial: Snapshot) -> bool:
+        """Near the end many cuts give the same snapshot. A success never comes again, as nothing grows back."""
+        if len(trial.allocations) + len(trial.asks) + len(trial.nodes) > _SMALL:
+            return False
+        known, text = len(self._tried), trial.model_dump_json()
+        self._tried.add(text)
+        return len(self._tried) == known
 
     def run(self) -> Snapshot:
         """It ends with a round in which every single removal was tried and failed."""
@@ -139,7 +152,7 @@ class Minimizer:
         while groups:
             group = groups.pop()
             # On a large cluster a trial is dear, and the first fold is the likeliest to work.
-            ordered = [*folds[1:2], *folds[:1]] if len(group) > 8 else folds
+            ordered = [*folds[1:2], *folds[:1]] if len(group) > _LARGE_GROUP else folds
             if not group or any(self._try(cut(self.snapshot, set(group), fold)) for fold in ordered):
                 continue
             if len(group) > 1:

@@ -104,16 +104,18 @@ def _answers(entry: Entry, settings: Settings, heuristics: list[Heuristic]) -> A
             except (Exception, SystemExit) as error:  # noqa: BLE001
                 found.errors.append(_bad(entry, error, question, heuristic.name))
                 continue
-            answer = answer_for(ledger, comparison, name, family, title)
-            times = {"heuristic_seconds": seconds, "optimal_seconds": optimal_seconds}
-            found.answers.append(answer.model_copy(update=times))
+            result = CaseResult(**dict(comparison), name=name, family=family, harm=harm_of(comparison))
+            is_pictured = settings.scenes and result.verdict in LOSSES
+            found.answers.append(
+                Answer(
+                    result=result,
+                    title=title,
+                    heuristic_seconds=seconds,
+                    optimal_seconds=optimal_seconds,
+                    scene=scene_of(ledger, comparison).model_dump_json() if is_pictured else None,
+                )
+            )
     return found
-
-
-def answer_for(ledger: Ledger, comparison: Comparison, name: str, family: str, title: str) -> Answer:
-    result = CaseResult(**dict(comparison), name=name, family=family, harm=harm_of(comparison))
-    scene = scene_of(ledger, comparison).model_dump_json() if result.verdict in LOSSES else None
-    return Answer(result=result, title=title, scene=scene)
 
 
 def _open(ledger: Ledger, together: bool) -> list[Question]:

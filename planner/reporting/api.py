@@ -45,7 +45,14 @@ def report(
     """
     reading = {"queues": portable_queues(queues), "partition": partition, "gang": _several(gang)}
     settings = Settings(
-        _several(heuristics), dict(options or {}), objective, time_limit, together, rewind, reading
+        _several(heuristics),
+        dict(options or {}),
+        objective,
+        time_limit,
+        together,
+        rewind,
+        reading,
+        html is not None,
     )
     own_files = [path for path in (resume, baseline, html, queues) if isinstance(path, str | os.PathLike)]
     selection = Selection(_flattened(datasets), _several(families), _several(skip_families), own_files)

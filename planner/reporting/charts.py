@@ -27,6 +27,7 @@ COLOURS: dict[Verdict, str] = {
 }
 DARK: tuple[Verdict, ...] = ("optimal", "short", "illegal")
 MOST_BARS = 14
+COST = "cost: needless victims plus unmet needs"
 _INK, _MUTED = "#1c2733", "#5b6875"
 _LONGEST_LABEL = 26
 _STYLE = {
@@ -102,11 +103,15 @@ def verdict_chart(key: str, rows: Sequence[tuple[str, Figures]]) -> Markup:
     return _bars(key, [label for label, _ in rows], draw)
 
 
-def _count_chart(key: str, counts: Mapping[str, int], colours: Sequence[str], unit: str) -> Markup:
+def count_chart(key: str, counts: Mapping[str, int], verdicts: Sequence[Verdict], unit: str) -> Markup:
+    """One bar for each count, in the colour of its verdict."""
+
     def draw(axes: Axes) -> None:
-        bars = axes.barh(range(len(counts)), list(counts.values()), 0.74, color=colours)
+        bars = axes.barh(
+            range(len(counts)), list(counts.values()), 0.74, color=[COLOURS[verdict] for verdict in verdicts]
+        )
         axes.bar_label(bars, [f"{count:,}" for count in counts.values()], padding=3, fontsize=8)
-        axes.set_xlim(0, 1.12 * max(counts.values()))
+        axes.set_xlim(0, 1.12 * max(1, *counts.values()))
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         axes.set_xlabel(unit)
 
@@ -115,11 +120,6 @@ def _count_chart(key: str, counts: Mapping[str, int], colours: Sequence[str], un
 
 def cause_chart(key: str, causes: Sequence[CauseTotal]) -> Markup:
     """A bar has the colour of its cause's commonest verdict."""
-    colours = [COLOURS[max(cause.verdicts, key=cause.verdicts.__getitem__)] for cause in causes]
+    verdicts = [max(cause.verdicts, key=cause.verdicts.__getitem__) for cause in causes]
     costs = {cause.name: cause.harm.cost for cause in causes}
-    return _count_chart(key, costs, colours, "cost: needless victims plus unmet needs")
-
-
-def victim_chart(key: str, verdict: Verdict, victims: Mapping[str, int]) -> Markup:
-    """`victims` has the heuristic's, then the best plan's."""
-    return _count_chart(key, victims, [COLOURS[verdict], COLOURS["optimal"]], "pods evicted")
+    return count_chart(key, costs, verdicts, COST)

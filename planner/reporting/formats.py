@@ -9,7 +9,7 @@ from textwrap import indent
 
 from tabulate import tabulate
 
-from preemption_planner.models.text import printable
+from preemption_planner.models.text import listed, printable
 from preemption_planner.reporting.results import BadCase, CaseResult
 from preemption_planner.reporting.run import Run
 from preemption_planner.reporting.sections import Section, all_sections, sentences
@@ -17,7 +17,7 @@ from preemption_planner.tables.layout import wrapped
 
 _LONGEST_CELL = 300
 # Markup of any dialect, and the marks by which a renderer finds addresses, mentions and emoji in bare text.
-_MARKDOWN = re.compile(r"[\\`*_\[\]<>|~&$#@!]|(?<=www)\.|:(?=\S)|^[-+=]|(?<=^\d)[.)]", re.IGNORECASE)
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>|~&$#@!]|(?<=www)\.|:(?=\S)", re.IGNORECASE)
 _FORMULA = re.compile(r"(^|;)(?=[\s\"]*[=+\-@＝＋－＠])")
 
 
@@ -46,7 +46,7 @@ def _markdown(text: str) -> str:
 
 
 def as_markdown(run: Run) -> Iterator[str]:
-    yield "# Preemption report\n"
+    yield f"# Preemption report: {_markdown(listed(run.datasets))}\n"
     for sentence in sentences(run.summary):
         yield f"\n{_markdown(sentence)}\n"
     for section in all_sections(run.summary, run.tally.timing()):

@@ -1,6 +1,6 @@
 """One self-contained HTML page, for a report or for the comparisons on one snapshot."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -12,18 +12,20 @@ from preemption_planner.models.amounts import counted, describe_size
 from preemption_planner.models.ledger import ledger_of
 from preemption_planner.models.plan import Comparison
 from preemption_planner.models.snapshot import Snapshot
-from preemption_planner.models.text import printable
+from preemption_planner.models.text import listed, printable
 from preemption_planner.reporting import charts, sections
 from preemption_planner.reporting.answering import Answer, Answers
 from preemption_planner.reporting.harm import gravity, harm_of
-from preemption_planner.reporting.results import VERDICTS, CaseResult, HeuristicFigures
+from preemption_planner.reporting.results import LOSSES, VERDICTS, CaseResult, HeuristicFigures
 from preemption_planner.reporting.run import Run
 from preemption_planner.reporting.scene import Scene, scene_of, victims_shown
-from preemption_planner.reporting.tally import Tally
+from preemption_planner.reporting.tally import Group, Tally
 from preemption_planner.tables import wording
 from preemption_planner.tables.comparisons import MEANINGS
 
 MOST_PICTURES = 25
+
+Chart = tuple[str, Markup]
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ def _environment() -> Environment:
     return environment
 
 
-def _charts(key: str, name: str, figures: HeuristicFigures) -> list[tuple[str, Markup]]:
+def _charts(key: str, name: str, figures: HeuristicFigures) -> list[Chart]:
     largest = sorted(figures.families.items(), key=lambda pair: -pair[1].cases)[: charts.MOST_BARS - 1]
     rows = [("all cases", figures), *(largest if len(largest) > 1 else [])]
     drawn = [(f"Verdicts on {name}", charts.verdict_chart(f"{key}-verdicts", rows))] if figures.cases else []
@@ -74,37 +76,49 @@ def _charts(key: str, name: str, figures: HeuristicFigures) -> list[tuple[str, M
     return drawn
 
 
-def report_page(run: Run) -> str:
-    summary, chapters = run.summary, list[dict[str, Any]]()
-    for number, (name, figures) in enumerate(summary.heuristics.items()):
-        group = run.tally.overall[name]
-        pictured = {answer.result.cause.name for answer in group.worst if answer.result.cause}
-        others = [
-            a for a in group.worst_of_each_cause() if a.result.cause and a.result.cause.name not in pictured
-        ]
-        chapters.append(
-            {
-                "name": name,
-                "charts": _charts(str(number), name, figures),
-                "worst": list(map(_picture, group.worst)),
-                "others": list(map(_picture, others[:MOST_PICTURES])),
-            }
-        )
-    side_by_side = list(summary.heuristics.items())
-    headline, *remarks = sections.sentences(summary)
+def _overview(heuristics: Mapping[str, HeuristicFigures]) -> list[Chart]:
+    if len(heuristics) < 2:
+        return []
+    costs = {name: sum(cause.harm.cost for cause in figures.causes) for name, figures in heuristics.items()}
+    return [
+        ("The heuristics side by side", charts.verdict_chart("verdicts", list(heuristics.items()))),
+        ("What their losses cost", charts.count_chart("costs", costs, ["unknown"], charts.COST)),
+    ]
+
+
+def _chapter(key: str, name: str, figures: HeuristicFigures, group: Group) -> dict[str, Any]:
+    pictured = {example.cause for example in figures.worst}
+    examples = zip(figures.causes, group.worst_of_each_cause(), strict=True)
+    others = [answer for cause, answer in examples if cause.name not in pictured]
+    return {
+        "name": sections.called(name),
+        "charts": _charts(key, sections.called(name), figures),
+        "worst": list(map(_picture, group.worst)),
+        "others": list(map(_picture, others[:MOST_PICTURES])),
+    }
+
+
+def _render(template: str, sentences: Sequence[str], **values: object) -> str:
     return (
-        _environment()
-        .get_template("report.html")
-        .render(
-            headline=headline,
-            remarks=remarks,
-            verdicts=[verdict for verdict in VERDICTS if any(f.verdicts[verdict] for _, f in side_by_side)],
-            overview=charts.verdict_chart("overview", side_by_side) if len(side_by_side) > 1 else None,
-            chapters=chapters,
-            troubles=sections.troubles(summary),
-            tables=sections.figure_sections(summary, run.tally.timing()),
-            warnings=list(summary.warnings),
-        )
+        _environment().get_template(template).render(headline=sentences[0], remarks=sentences[1:], **values)
+    )
+
+
+def report_page(run: Run) -> str:
+    summary, heuristics = run.summary, run.summary.heuristics
+    return _render(
+        "report.html",
+        sections.sentences(summary),
+        datasets=listed(run.datasets),
+        verdicts=[verdict for verdict in VERDICTS if any(f.verdicts[verdict] for f in heuristics.values())],
+        overview=_overview(heuristics),
+        chapters=[
+            _chapter(str(number), name, figures, run.tally.overall[name])
+            for number, (name, figures) in enumerate(heuristics.items())
+        ],
+        troubles=sections.troubles(summary),
+        tables=sections.figure_sections(summary, run.tally.timing()),
+        warnings=list(summary.warnings),
     )
 
 
@@ -120,54 +134,41 @@ def comparisons_page(snapshot: Snapshot, comparisons: Sequence[Comparison]) -> s
         Picture(wording.subject(ledger, first.question, 1 + len(rest))[0], first, scene_of(ledger, first))
         for first, *rest in alike[:MOST_PICTURES]
     ]
-    headline, drawn = wording.NOTHING_OPEN, []
-    if len(results) == 1:
-        headline = _about_one(pictures[0])
-        sides = {
-            wording.scheduler(results[0].heuristic): results[0].heuristic,
-            "Best legal plan": results[0].optimal,
-        }
-        if any(plan.victims for plan in sides.values()):
-            drawn = [
-                (
-                    "Victims",
-                    charts.victim_chart(
-                        "0", results[0].verdict, {side: p.cost.victims for side, p in sides.items()}
-                    ),
-                )
-            ]
-    elif results:
-        name, tally = (
-            results[0].heuristic.planner,
-            Tally([results[0].heuristic.planner], results[0].optimal.objective),
-        )
-        tally.add(Answers(answers=[Answer(result=result, title="") for result in results]))
-        figures = tally.summary().heuristics[name]
-        lost = sum(bool(result.harm.cost) for result in results)
-        scheduler = wording.scheduler(results[0].heuristic)
-        headline = f"{scheduler} loses to the best legal plan on {lost:,} of {len(results):,} questions."
-        drawn = _charts("0", scheduler, figures)
-    return (
-        _environment()
-        .get_template("comparisons.html")
-        .render(
-            headline=headline,
-            remarks=[f"The {wording.INDEPENDENT}."] if len(results) > 1 else [],
-            verdicts=[
-                verdict
-                for verdict in VERDICTS
-                if len(results) > 1 and any(r.verdict == verdict for r in results)
-            ],
-            charts=drawn,
-            pictures=pictures,
-            unpictured=sum(map(len, alike[MOST_PICTURES:])),
-            warnings=list(
-                dict.fromkeys([*snapshot.warnings, *(w for both in comparisons for w in both.warnings)])
-            ),
-        )
+    if len(alike) > 1:
+        sentences, drawn = _about_many(results)
+    else:
+        sentences, drawn = _about_one(pictures[0]) if pictures else ([wording.NOTHING_OPEN], [])
+    return _render(
+        "comparisons.html",
+        sentences,
+        verdicts=[v for v in VERDICTS if len(alike) > 1 and any(result.verdict == v for result in results)],
+        charts=drawn,
+        pictures=pictures,
+        unpictured=sum(map(len, alike[MOST_PICTURES:])),
+        warnings=list(
+            dict.fromkeys([*snapshot.warnings, *(w for both in comparisons for w in both.warnings)])
+        ),
     )
 
 
-def _about_one(picture: Picture) -> str:
-    result = picture.result
-    return f"{picture.title}: {MEANINGS[result.verdict].format(wording.scheduler(result.heuristic))}."
+def _about_one(picture: Picture) -> tuple[list[str], list[Chart]]:
+    result, name = picture.result, wording.scheduler(picture.result.heuristic)
+    sides = {name: result.heuristic_outcome, "Best legal plan": result.optimal_outcome}
+    figures = {"Pods evicted": {side: outcome.victims for side, outcome in sides.items()}}
+    if result.question.node is None and result.question.queue is None:
+        figures["Pods that start"] = {side: outcome.started for side, outcome in sides.items()}
+    drawn = [
+        (title, charts.count_chart(title, counts, [result.verdict, "optimal"], ""))
+        for title, counts in figures.items()
+    ]
+    return [f"{picture.title}: {MEANINGS[result.verdict].format(name)}."], drawn
+
+
+def _about_many(results: list[CaseResult]) -> tuple[list[str], list[Chart]]:
+    plan, name = results[0].heuristic, wording.scheduler(results[0].heuristic)
+    tally = Tally([plan.planner], plan.objective)
+    tally.add(Answers(answers=[Answer(result=result, title="") for result in results]))
+    summary, lost = tally.summary(), sum(result.verdict in LOSSES for result in results)
+    headline = f"{name} loses to the best legal plan on {lost:,} of {len(results):,} questions."
+    sentences = [headline, f"The {wording.INDEPENDENT}.", *sections.caveats(summary)]
+    return sentences, _charts("", name, summary.heuristics[plan.planner])

@@ -4,13 +4,13 @@ import hashlib
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from preemption_planner.datasets.entry import Entry
-from preemption_planner.datasets.reading import Dataset, entries_of
+from preemption_planner.datasets.reading import Dataset, can_be_read_twice, entries_of, title_of
 from preemption_planner.models.errors import InputError, quoted, suggestion
 from preemption_planner.models.readers.documents import Location
 from preemption_planner.reporting.answering import Packed, failed
@@ -32,9 +32,15 @@ class Selection:
     skip_families: Collection[str] = ()
     ignored: Collection[Location] = ()
 
-    def entries(self) -> Iterator[Entry]:
+    def count(self) -> int | None:
+        """A quick pass before the real one, where that is possible."""
+        if not all(map(can_be_read_twice, self.datasets)):
+            return None
+        return sum(1 for _ in self.entries(skim=True))
+
+    def entries(self, *, skim: bool = False) -> Iterator[Entry]:
         own = {Path(f"{path}{log}").resolve() for path in self.ignored for log in ("", "-wal", "-journal")}
-        return self._of_families(chain(*[entries_of(dataset, own) for dataset in self.datasets]))
+        return self._of_families(chain(*[entries_of(dataset, own, skim=skim) for dataset in self.datasets]))
 
     def _of_families(self, entries: Iterable[Entry]) -> Iterator[Entry]:
         named, seen = {*self.families, *self.skip_families}, set[str]()
@@ -77,6 +83,7 @@ class Workforce:
 class Run:
     """`reused` entries were finished by an earlier run."""
 
+    datasets: list[str]
     journal: Journal
     tally: Tally
     summary: Summary
@@ -102,6 +109,9 @@ def finished_run(
     names, objective = settings.checked()
     entries = selection.entries()
     earlier = None if baseline is None else Baseline(baseline, names, objective)
+    if resume is not None:
+        # Whoever resumes may want the page, even if this run does not.
+        settings = replace(settings, scenes=True)
     digest = b"" if resume is None else settings.digest()
     reused = 0
 
@@ -136,7 +146,13 @@ def finished_run(
         for found in journal:
             tally.add(found)
         _refuse_if_empty(tally.summary())
-        yield Run(journal, tally, tally.summary(earlier.change(journal) if earlier else None), reused)
+        yield Run(
+            list(map(title_of, selection.datasets)),
+            journal,
+            tally,
+            tally.summary(earlier.change(journal) if earlier else None),
+            reused,
+        )
 
 
 def _refuse_if_empty(summary: Summary) -> None:

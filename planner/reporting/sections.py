@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from preemption_planner.models.amounts import counted
-from preemption_planner.models.plan import LostWork
+from preemption_planner.models.plan import LostWork, Plan
 from preemption_planner.reporting.results import (
     LOSSES,
     VERDICTS,
@@ -16,6 +16,7 @@ from preemption_planner.reporting.results import (
     Rate,
     Summary,
 )
+from preemption_planner.tables.wording import scheduler
 
 MOST_ROWS = 20
 
@@ -35,11 +36,17 @@ def share(rate: Rate) -> str:
     return f"{rate.share:.1%} ({100 * rate.low:.1f}-{100 * rate.high:.1f})"
 
 
-def headline(name: str, figures: Figures) -> str:
+def called(heuristic: str) -> str:
+    return scheduler(Plan.model_construct(planner=heuristic))
+
+
+def headline(heuristic: str, figures: Figures) -> str:
+    name = called(heuristic)
     if not figures.cases:
         return f"{name} has no case to answer."
     lost = sum(figures.verdicts[verdict] for verdict in LOSSES)
     text = f"{name} loses to the best legal plan in {lost:,} of {counted(figures.cases, 'case')}"
+    text += f" ({figures.lost.share:.1%})"
     if figures.heuristic_victims:
         text += (
             f"; where both do the same job, it evicts {counted(figures.heuristic_victims, 'pod')}"

@@ -28,7 +28,7 @@ _PACKAGE = "preemption_planner"
 
 @dataclass(frozen=True)
 class Settings:
-    """`reading` holds keywords for `load`."""
+    """`reading` holds keywords for `load`. `scenes` has each loss described for a picture."""
 
     heuristics: tuple[str | UserHeuristic, ...] = ("yunikorn",)
     options: Mapping[str, object] = field(default_factory=dict)
@@ -37,6 +37,7 @@ class Settings:
     together: bool = False
     rewind: bool = False
     reading: Mapping[str, Any] = field(default_factory=dict)
+    scenes: bool = False
 
     def chosen(self) -> list[Heuristic]:
         """The options go to every heuristic that has any. If none has, the first one refuses them."""

@@ -3,6 +3,7 @@
 A worker holds one entry at a time. So when one dies, the entry that killed it is known, and no other is lost.
 """
 
+import gc
 import math
 import multiprocessing
 import os
@@ -75,10 +76,8 @@ def _collected(workers: list["_Worker"]) -> Finished:
 
 class _Worker:
     def __init__(self, settings: Settings, timeout: float) -> None:
-        # Forking a process that has threads, as the solver and numpy may, can deadlock the copy.
-        context = multiprocessing.get_context("spawn")
-        self.pipe, far_end = context.Pipe()
-        self._process = context.Process(target=_serve, args=(far_end, settings))
+        self.pipe, far_end = multiprocessing.Pipe()
+        self._process = multiprocessing.Process(target=_serve, args=(far_end, settings))
         self._process.start()
         far_end.close()
         self.task: Task | None = None
@@ -124,7 +123,12 @@ def _serve(pipe: Connection, settings: Settings) -> None:
     os.dup2(2, 1)
     sys.stdout = sys.stderr
     settings.chosen()
+    # What is here by now lives as long as the worker, so the collector need not walk it again and again.
+    gc.freeze()
+    parent = multiprocessing.parent_process()
+    assert parent
     with suppress(EOFError, OSError):
         pipe.send(None)
-        while True:
+        # A forked worker holds both ends of its pipe, so only the sentinel tells that the run was killed.
+        while parent.sentinel not in wait([pipe, parent.sentinel]):
             pipe.send(answer_entry(pipe.recv(), settings))

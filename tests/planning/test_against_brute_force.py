@@ -1,8 +1,5 @@
 """The planner and the checker against every plan there is, on small synthetic cases."""
 
-import pytest
-from judged import Judged
-
 from preemption_planner import check
 
 
