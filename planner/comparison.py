@@ -1,5 +1,6 @@
 """A heuristic's answer beside the best one, and the verdict on it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from preemption_planner.aftermath import Aftermath, aftermath_of
@@ -33,6 +34,11 @@ def compare_with(request: Request, heuristic: Heuristic) -> Comparison:
     return _judge(request, heuristic, decision, optimal)
 
 
+def verdict_on(request: Request, heuristic: Heuristic, optimal: Plan) -> Verdict:
+    """The verdict alone: finding its cause runs the heuristic's steps again."""
+    return _verdict(request, *_tried(request, heuristic, heuristic.decide(request)), optimal)
+
+
 def _readdressed(comparison: Comparison, request: Request) -> Comparison:
     """Every ask of a gang has the gang's comparison."""
     question = {"question": request.question}
@@ -40,16 +46,30 @@ def _readdressed(comparison: Comparison, request: Request) -> Comparison:
     return comparison.model_copy(update=question | sides)
 
 
-def _judge(request: Request, heuristic: Heuristic, decision: Decision, optimal: Plan) -> Comparison:
+def _tried(request: Request, heuristic: Heuristic, decision: Decision) -> tuple[Plan, Aftermath]:
     mates = gang_mates(request, decision)
     after = aftermath_of(request, replace(decision, victims=(*decision.victims, *mates)))
-    plan = write_up(request, decision, heuristic.name, mates)
-    verdict = _verdict(request, plan, after, optimal)
-    faults = list(after.faults)
+    return write_up(request, decision, heuristic.name, mates), after
 
-    def cause() -> Cause | None:
-        return attribute(request.ledger, verdict, plan, optimal, faults)
 
+def _shared_cause(request: Request, heuristic: Heuristic, find: Callable[[], Cause | None]) -> Cause | None:
+    """Asks of one shape share a cause, unless its words name the ask."""
+    if len(request.asks) != 1 or not heuristic.goes_by_shape:
+        return find()
+    ask = request.asks[0]
+    first, cause = request.ledger.remember(("cause", heuristic.name, request.likeness), lambda: (ask, find()))
+    named = cause and (
+        first.title in cause.message or first.id in cause.message or first.app in cause.message
+    )
+    return find() if named and first is not ask else cause
+
+
+def _judge(request: Request, heuristic: Heuristic, decision: Decision, optimal: Plan) -> Comparison:
+    plan, after = _tried(request, heuristic, decision)
+    verdict, faults = _verdict(request, plan, after, optimal), list(after.faults)
+    cause = _shared_cause(
+        request, heuristic, lambda: attribute(request.ledger, verdict, plan, optimal, faults)
+    )
     doubts = (
         []
         if after.settled
@@ -61,7 +81,7 @@ def _judge(request: Request, heuristic: Heuristic, decision: Decision, optimal: 
         optimal=optimal,
         verdict=verdict,
         faults=faults,
-        cause=cause(),
+        cause=cause,
         heuristic_outcome=_outcome(request, plan, len(after.placements)),
         optimal_outcome=_outcome(request, optimal, len(optimal.placements)),
         warnings=list(dict.fromkeys([*plan.warnings, *optimal.warnings, *doubts])),

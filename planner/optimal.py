@@ -12,7 +12,7 @@ from preemption_planner.models.plan import Closest, Cost, Plan
 from preemption_planner.request import Request
 from preemption_planner.rules.cost import Tariff
 from preemption_planner.rules.problem import problem_of
-from preemption_planner.solver.clock import Clock
+from preemption_planner.solver.clock import SECONDS_PER_POD, Clock
 from preemption_planner.solver.closest import closest
 from preemption_planner.solver.search import Choice, Search
 from preemption_planner.solver.ties import break_ties
@@ -20,9 +20,6 @@ from preemption_planner.together.brief import Brief, Draft
 from preemption_planner.together.in_turn import in_turn
 from preemption_planner.together.search import Together
 from preemption_planner.writeup import as_victims, cost_of, running, write_up
-
-# Checking and writing up come after the search and take about this long for each victim or ask.
-SECONDS_PER_POD = 60e-6
 
 
 @dataclass(frozen=True)

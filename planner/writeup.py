@@ -24,7 +24,9 @@ def running(ledger: Ledger, keys: Sequence[str]) -> list[Allocation]:
 
 
 def cost_of(ledger: Ledger, victims: Sequence[Allocation]) -> Cost:
-    shares = [float(dominant_share(ledger, victim.resources)) for victim in victims]
+    sizes = {id(victim.resources): victim.resources for victim in victims}
+    share_of = {key: float(dominant_share(ledger, size)) for key, size in sizes.items()}
+    shares = [share_of[id(victim.resources)] for victim in victims]
     rows = [ledger.columns.row_of[victim.id] for victim in victims if victim.id in ledger.columns.row_of]
     return Cost(
         over_budget=Tariff(ledger, None).budgets.overrun(rows),

@@ -71,6 +71,13 @@ def exactly(kind: str, amount: int) -> str:
     return phrase(kind, amount, exact=kind != "cpu" and parse_quantity(kind, human(kind, amount)) != amount)
 
 
+def beside_today(kind: str, amount: int, before: int | None) -> str:
+    """The exact figure; then today's, and the new one too if it takes another unit to compare them."""
+    exact = exactly(kind, amount)
+    rounded = "" if exact == phrase(kind, amount) else f"{human(kind, amount)}; "
+    return exact if before is None else f"{exact} ({rounded}now {human(kind, before)})"
+
+
 def grain_of(ledger: Ledger, kind: str) -> int:
     def common_divisor() -> int:
         asked = np.array([ask.resources.get(kind, 0) for ask in ledger.asks.values()], np.int64)
@@ -94,7 +101,6 @@ class Dial:
 
     def lever(self, kind: str, extreme: int, idle: int | None = None) -> Lever:
         before = self.today.get(kind)
-        was = "" if before is None else f" (now {human(kind, before)})"
 
         def edits(value: int) -> list[Edit]:
             spelt = {"value": spell(kind, value), "before": None if before is None else spell(kind, before)}
@@ -107,7 +113,7 @@ class Dial:
             self.family,
             self.lead,
             edits,
-            lambda value: exactly(kind, value) + was,
+            lambda value: beside_today(kind, value, before),
             (before or 0) if idle is None else idle,
             extreme,
             grain_of(self.ledger, kind),

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from preemption_planner.models.amounts import counted, human, spell
+from preemption_planner.models.amounts import counted, spell
 from preemption_planner.models.edits import APPEND, Edit
 from preemption_planner.models.entries import Ask
 from preemption_planner.models.ledger import Ledger
 from preemption_planner.models.scope import RESERVATION_GRACE, wait_left
 from preemption_planner.models.snapshot import lineage
 from preemption_planner.models.times import human_duration
-from preemption_planner.remedies.lever import Family, Lever, exactly, grain_of, switch
+from preemption_planner.remedies.lever import Family, Lever, beside_today, grain_of, switch
 
 # Kubernetes keeps higher priorities for its own pods.
 HIGHEST_PRIORITY = 10**9
@@ -106,7 +106,7 @@ def _shrinking(ledger: Ledger, asks: Sequence[Ask], kind: str, it: str) -> Itera
         return [Edit(section="asks", names=names, path=["resources", kind], **spelt)]
 
     def figure(value: int) -> str:
-        return f"{exactly(kind, value)} (now {human(kind, largest)})"
+        return beside_today(kind, value, largest)
 
     if least < largest:
         yield Lever(

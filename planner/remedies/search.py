@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from preemption_planner.comparison import compare_with
+from preemption_planner.comparison import verdict_on
 from preemption_planner.explaining.oracle import Oracle, irreducible
 from preemption_planner.heuristic_choice import Heuristic
 from preemption_planner.models.amounts import Amounts, total
@@ -12,6 +12,7 @@ from preemption_planner.models.explanation import Remedy
 from preemption_planner.models.ledger import Ledger, ledger_of
 from preemption_planner.models.question import Question
 from preemption_planner.models.snapshot import Snapshot
+from preemption_planner.optimal import best_plan
 from preemption_planner.remedies import node_levers, pod_levers, queue_levers
 from preemption_planner.remedies.lever import Family, Lever, Setting, edits_of, words_for
 from preemption_planner.remedies.queues_yaml import caveats, queues_yaml
@@ -122,7 +123,9 @@ class Trials:
                 if (families := {lever.family for lever in chosen}) not in seen:
                     seen.append(families)
                     bans += (banned | {family} for family in sorted(families, reverse=True))
-                    yield chosen
+                    # A new node is sized for the pod as it is today.
+                    if not {Family.SHRINK, Family.ADD_ROOM} <= families:
+                        yield chosen
 
     def tightened(self, levers: Sequence[Lever]) -> Setting:
         """The least welcome change is made as small as it can be first."""
@@ -158,8 +161,8 @@ def _least(lever: Lever, good: int, works: Callable[[int], bool]) -> int:
 def _verified(request: Request, heuristic: Heuristic, setting: Setting) -> list[Remedy]:
     edits = edits_of(setting)
     ledger = ledger_of(edited(request.ledger.snapshot, edits))
-    both = compare_with(replace(request, ledger=ledger), heuristic)
-    best = both.optimal
+    changed = replace(request, ledger=ledger)
+    best = best_plan(changed)
     if best.status not in ("fits", "preempt"):
         return []
     remedy = Remedy(
@@ -169,7 +172,7 @@ def _verified(request: Request, heuristic: Heuristic, setting: Setting) -> list[
         proven=best.proven,
         cost=best.cost,
         victims=best.victims,
-        verdict=both.verdict,
+        verdict=verdict_on(changed, heuristic, best),
         queues_yaml=queues_yaml(ledger.tree, edits),
         caveats=caveats(request.ledger.tree, ledger.tree, edits),
     )

@@ -33,6 +33,11 @@ def seconds_lost(ledger: Ledger, victim: Allocation) -> int:
     return max(0, round(ledger.now - victim.working_since))
 
 
+def padded(levels: Sequence[str], leading: Sequence[float]) -> Key:
+    """A bound on the leading levels, as a bound on them all."""
+    return (*leading, *(NO_PRIORITY if level == "top_priority" else 0 for level in levels[len(leading) :]))
+
+
 class Tariff:
     """With no objective every plan costs the same, and a search stops at the first."""
 
@@ -68,7 +73,7 @@ class Tariff:
                     weights[victim.resources] = weights.get(victim.resources, 0) + weight
                 return sum((dominant_share(ledger, size) * n for size, n in weights.items()), Fraction(0))
         column = self.column(level)
-        value = math.fsum(column[row] for row in rows)
+        value = column[rows[0]].item() if len(rows) == 1 else math.fsum(column[list(rows)].tolist())
         return value if level == "age" else round(value)
 
     def key(self, rows: Sequence[int]) -> Key:

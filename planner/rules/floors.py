@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -20,6 +21,14 @@ class Floor:
     rule: Rule
     name: str
     slack: tuple[tuple[str, int], ...]
+
+    @cached_property
+    def amounts(self) -> tuple[int, ...]:
+        return tuple(amount for _, amount in self.slack)
+
+    def __hash__(self) -> int:
+        # Looked up once for every victim, and a string keeps its hash.
+        return hash(self.name)
 
 
 def floor_of(

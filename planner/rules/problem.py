@@ -47,6 +47,7 @@ class Problem:
     standing: Standing | None = None
     waived: Waived = NONE_WAIVED
     spared: Sequence[int] = ()
+    _alike: dict[tuple[str, int], list[Burden]] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def budgets(self) -> Budgets:
@@ -109,6 +110,16 @@ class Problem:
 
     def burdens(self, unit: int) -> list[Burden]:
         """What a unit takes from each floor, share and budget over it."""
+        pod = self.ledger.columns.rows[unit]
+        singular = pod.gang or unit in self.budgets.of_row
+        if singular or (self.standing and self.standing.share_floors):
+            return self._burdens(unit)
+        # Equal sizes are usually one object, and its identity is much quicker to hash.
+        if (key := (pod.queue, id(pod.resources))) not in self._alike:
+            self._alike[key] = self._burdens(unit)
+        return self._alike[key]
+
+    def _burdens(self, unit: int) -> list[Burden]:
         burdens: dict[Floor, Burden] = {}
         for row in self.members(unit):
             size = self.ledger.columns.rows[row].resources

@@ -12,6 +12,7 @@ import numpy as np
 
 from preemption_planner.models.columns import Floats, Mask
 from preemption_planner.rules.cost import FRACTIONAL, NO_PRIORITY
+from preemption_planner.solver.clock import Clock
 
 # Floats err by far less than this, and it is always applied in the plan's favour.
 MARGIN = 1e-9
@@ -41,6 +42,7 @@ class Relaxation:
     needed: Mask
     open: Mask
     rounds: int = 0
+    clock: Clock | None = None
     spent: list[tuple[Mask, Floats, Floats]] = field(default_factory=list)
     direction: Floats | None = None
 
@@ -90,6 +92,8 @@ class Relaxation:
                 if len(gives) == 1 and value[0] > best[0]:
                     self.direction = direction[0]
                 best = np.maximum(best, value)
+                if self.clock and self.clock.expired:
+                    break
                 # Rows that the last cover left short weigh more in the next.
                 direction = direction * np.clip(covered, 0.5, 2) ** (-3 / (1 + step / 8))
                 direction /= np.maximum(direction.max(axis=1, keepdims=True), 1e-200)

@@ -2,6 +2,9 @@
 
 import time
 
+# Checking and writing up come after the search and take about this long for each victim.
+SECONDS_PER_POD = 50e-6
+
 
 class Clock:
     """It only ever stops work. What is searched, and in which order, never depends on it."""

@@ -8,6 +8,7 @@ import numpy as np
 from preemption_planner.models.columns import Floats, Ints
 from preemption_planner.rules.cost import FRACTIONAL, Key
 from preemption_planner.solver.bounds import Relaxation
+from preemption_planner.solver.clock import Clock
 from preemption_planner.solver.supply import Supply
 
 
@@ -39,10 +40,10 @@ class Cover:
     def key(self, units: Sequence[int]) -> Key:
         return self.supply.tariff.key(self.supply.problem.rows(units))
 
-    def bound(self, rounds: int) -> tuple[Key, Floats | None]:
+    def bound(self, rounds: int, clock: Clock) -> tuple[Key, Floats | None]:
         """A lower bound, and the weighting of the rows that gave it."""
         needed, every = np.ones((1, len(self.need)), np.bool_), np.ones((1, len(self.units)), np.bool_)
-        relaxation = Relaxation((self.gives / self.need)[None], needed, every, rounds)
+        relaxation = Relaxation((self.gives / self.need)[None], needed, every, rounds, clock)
         found = relaxation.bounds({level: self.weight(level)[None] for level in self.supply.tariff.levels})
         return tuple(found[0].tolist()), relaxation.direction
 

@@ -17,29 +17,31 @@ class Tally:
 
     def __init__(self, *, keep_soft_budgets: bool = False) -> None:
         self._keep_soft_budgets = keep_soft_budgets
-        self._taken: dict[Floor, Burden] = {}
+        self._taken: dict[Floor, tuple[tuple[int, ...], bool]] = {}
 
     def take(self, burdens: Sequence[Burden]) -> bool:
         """Add a unit, unless that would break a floor."""
-        after = []
+        after = {}
         for burden in burdens:
             floor, load = burden.floor, burden.load
             binds = burden.binds or (self._keep_soft_budgets and floor.rule is Rule.BUDGET)
             if before := self._taken.get(floor):
-                load, binds = tuple(map(int.__add__, load, before.load)), binds or before.binds
-            if binds and all(lost > slack for lost, (_, slack) in zip(load, floor.slack, strict=True)):
+                load, binds = tuple(map(int.__add__, load, before[0])), binds or before[1]
+            if binds and all(map(int.__gt__, load, floor.amounts)):
                 return False
-            after.append(Burden(floor, load, binds))
-        for burden in after:
-            self._taken[burden.floor] = burden
+            after[floor] = load, binds
+        self._taken.update(after)
         return True
 
 
-def greedy(cover: Cover, direction: Floats | None = None) -> list[int] | None:
-    """Legal units that meet the need, or None if the rule finds none. `direction` weights the rows."""
+def greedy(cover: Cover, direction: Floats | None = None, first: Sequence[int] = ()) -> list[int] | None:
+    """Legal units that meet the need, or None if the rule finds none.
+
+    `direction` weights the rows. The positions in `first` are taken before any other.
+    """
     soft = "over_budget" in cover.supply.tariff.levels
     for keep_soft_budgets in (True, False) if soft else (False,):
-        taken, met = take(cover, Tally(keep_soft_budgets=keep_soft_budgets), direction)
+        taken, met = take(cover, Tally(keep_soft_budgets=keep_soft_budgets), direction, first)
         if met:
             return give_back(cover, taken)
     return None
@@ -61,13 +63,16 @@ def _prices(cover: Cover) -> Floats:
     return np.maximum(cover.weight(level), 1e-100)
 
 
-def take(cover: Cover, tally: Tally, direction: Floats | None = None) -> tuple[list[int], bool]:
+def take(
+    cover: Cover, tally: Tally, direction: Floats | None = None, first: Sequence[int] = ()
+) -> tuple[list[int], bool]:
     """The positions taken, and whether they meet the need."""
-    problem = cover.supply.problem
+    burdens, units = cover.supply.problem.burdens, cover.units.tolist()
     tiers, prices = _tiers(cover), _prices(cover)
-    left = cover.need.copy()
-    taken: list[int] = []
-    available = np.ones(len(cover.units), np.bool_)
+    taken = [position for position in first if tally.take(burdens(units[position]))]
+    left = np.maximum(cover.need - cover.gives[taken].sum(axis=0), 0)
+    available = np.ones(len(units), np.bool_)
+    available[list(first)] = False
     while left.any():
         pool = np.flatnonzero(available & cover.gives[:, left > 0].any(axis=1))
         if not len(pool):
@@ -77,14 +82,15 @@ def take(cover: Cover, tally: Tally, direction: Floats | None = None) -> tuple[l
         score = useful.sum(axis=1) if direction is None else useful @ ((direction + 1e-6) * left / cover.need)
         # Where thousands must go, many are taken between two rankings.
         wanted = max(1, int(0.2 / useful.max()))
-        for position in pool[np.argsort(-score / prices[pool], kind="stable")].tolist():
-            available[position] = False
-            if tally.take(problem.burdens(int(cover.units[position]))):
+        ranked, before = pool[np.argsort(-score / prices[pool], kind="stable")], len(taken)
+        tried = 0
+        for tried, position in enumerate(ranked.tolist(), 1):  # noqa: B007
+            if tally.take(burdens(units[position])):
                 taken.append(position)
-                left = np.maximum(left - cover.gives[position], 0)
-                wanted -= 1
-                if not wanted:
+                if len(taken) - before == wanted:
                     break
+        available[ranked[:tried]] = False
+        left = np.maximum(left - cover.gives[taken[before:]].sum(axis=0), 0)
     return taken, True
 
 

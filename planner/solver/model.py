@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from ortools.sat.python import cp_model
 
-from preemption_planner.rules.cost import FRACTIONAL, NO_PRIORITY, Key
+from preemption_planner.rules.cost import FRACTIONAL, Key, padded
 from preemption_planner.rules.floors import Floor
 from preemption_planner.rules.problem import Burden
 from preemption_planner.solver.clock import Clock
@@ -108,11 +108,6 @@ class CoverModel:
 def whole_levels(levels: Sequence[str]) -> int:
     """How many leading levels have the same value in the model as in a key."""
     return len(list(takewhile(lambda level: level not in (*FRACTIONAL, "top_priority"), levels)))
-
-
-def padded(levels: Sequence[str], leading: Sequence[float]) -> Key:
-    """A bound on the leading levels, as a bound on them all."""
-    return (*leading, *(NO_PRIORITY if level == "top_priority" else 0 for level in levels[len(leading) :]))
 
 
 def solve_cover(

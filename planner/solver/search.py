@@ -10,10 +10,11 @@ import numpy as np
 from preemption_planner.models.columns import Floats, Ints, Mask
 from preemption_planner.rules.cost import Key, Tariff
 from preemption_planner.rules.problem import Problem
-from preemption_planner.solver.clock import Clock
+from preemption_planner.solver.clock import SECONDS_PER_POD, Clock
 from preemption_planner.solver.cover import Cover, cover_of
 from preemption_planner.solver.greedy import greedy
 from preemption_planner.solver.model import solve_cover
+from preemption_planner.solver.rations import Rations
 from preemption_planner.solver.supply import Supply
 
 # Rounds spent re-weighting the rows, for each grade of bound after the rough one.
@@ -24,6 +25,8 @@ FEW_SITES = 8
 FIRST_SLICE = 0.25
 # A cover with more units than this is tried as a shortlist first.
 LONG_COVER = 300
+# Above this many victims the solver alone makes little headway against floors.
+MANY_VICTIMS = 32
 
 
 @dataclass(frozen=True)
@@ -56,8 +59,9 @@ class Search:
         self.bounds = self.supply.rough_bounds() if self.possible.any() else np.zeros((0, len(tariff.levels)))
         self.unsettled = self.possible.copy()
         self.grade = np.zeros(len(problem.nodes), np.int64)
-        self._visits = 0
+        self._whole_clock, self._visits = clock, 0
         self._settled_covers: set[object] = set()
+        self._rationed: set[int] = set()
 
     def run(self, *, patient: bool = True) -> "Search":
         """Without patience, a hard site gets one slice of work and stays unproven."""
@@ -138,7 +142,9 @@ class Search:
         return 1 if self._visits < 4 else len(GRADES)
 
     def sharpen(self, sites: Ints, grade: int) -> None:
-        self.raise_bounds(sites, self.supply.bounds(sites, GRADES[grade - 1], self.tariff.levels))
+        self.raise_bounds(
+            sites, self.supply.bounds(sites, GRADES[grade - 1], self.tariff.levels, clock=self.clock)
+        )
         self.grade[sites] = grade
 
     def _bound_by_demands(self) -> None:
@@ -159,20 +165,47 @@ class Search:
         start = self._offer(site, cover, greedy(cover))
         if not self._can_win(tuple(self.bounds[site].tolist())):
             return
+        long = len(cover.units) > LONG_COVER
         if not self.grade[site] or self.problem.demands:
-            bound, direction = cover.bound(rounds=40 if len(cover.units) > LONG_COVER else 0)
+            bound, direction = cover.bound(rounds=40 if long else 0, clock=self.clock)
             self._raise_to(np.array([site]), bound)
             if self.exact and len(start) > 8 and direction is not None and not self.clock.expired:
                 start = self._offer(site, cover, greedy(cover, direction)) or start
-        if self._visits == (1 if len(cover.units) > LONG_COVER else 3) and self.problem.floors and not start:
+        if self._visits == (1 if long else 3) and self.problem.floors and not start:
             self.possible &= self.supply.enough_within_floors()
             self.unsettled &= self.possible
-        if self.exact and self.unsettled[site] and self._can_win(tuple(self.bounds[site].tolist())):
+        if (
+            long
+            and (len(start) > MANY_VICTIMS or not start)
+            and self._is_open(site)
+            and not self.clock.expired
+        ):
+            start = self._ration(site, cover) or start
+        if self._is_open(site):
             self.unsettled[site] = not self._solve(site, cover, start, work)
+
+    def _is_open(self, site: int) -> bool:
+        return self.exact and self.unsettled[site] and self._can_win(tuple(self.bounds[site].tolist()))
+
+    def _ration(self, site: int, cover: Cover) -> list[int]:
+        """Bound a long cover with its floors, and return the best plan that this suggests."""
+        if site in self._rationed or not (rations := Rations(cover)).binding:
+            return []
+        self._rationed.add(site)
+        bound, starts = rations.bound(self.clock)
+        if bound is None:
+            self.possible[site] = self.unsettled[site] = False
+            return []
+        self._raise_to(np.array([site]), bound)
+        for first in starts:
+            if self._is_open(site) and not (self.best and self.clock.expired):
+                self._offer(site, cover, greedy(cover, first=first.tolist()))
+        return list(self.best.units) if self.best and self.best.site == site else []
 
     def _offer(self, site: int, cover: Cover, units: list[int] | None) -> list[int]:
         if units is not None and self._can_win(key := cover.key(units)):
             self.best = Choice(site, units, key)
+            self.clock = self._whole_clock.less(SECONDS_PER_POD * len(units))
         return units or []
 
     def _solve(self, site: int, cover: Cover, start: list[int], work: float) -> bool:

@@ -10,6 +10,7 @@ from preemption_planner.rules.cost import FLAGS, NO_PRIORITY, Tariff
 from preemption_planner.rules.floors import floors_by_depth
 from preemption_planner.rules.problem import NO_NODE, Problem
 from preemption_planner.solver.bounds import MARGIN, Relaxation
+from preemption_planner.solver.clock import Clock
 
 # Sites are padded to one width to be bounded together; this caps the padded size.
 BLOCK_SLOTS = 200_000
@@ -92,11 +93,18 @@ class Supply:
             gives = np.minimum(amounts, need[:, None, :]) / np.maximum(need, 1)[:, None, :]
             yield block, self.units[entries], Relaxation(gives, need > 0, filled)
 
-    def bounds(self, sites: Ints, rounds: int, levels: Sequence[str], among: Mask | None = None) -> Floats:
+    def bounds(
+        self,
+        sites: Ints,
+        rounds: int,
+        levels: Sequence[str],
+        among: Mask | None = None,
+        clock: Clock | None = None,
+    ) -> Floats:
         """By site and level. `among`, by unit number, narrows the candidates."""
         found = np.zeros((len(sites), len(levels)))
         for block, units, relaxation in self.blocks(sites):
-            relaxation.rounds = rounds
+            relaxation.rounds, relaxation.clock = rounds, clock
             if among is not None:
                 relaxation.open &= among[units]
             found[block] = relaxation.bounds({level: self.weight(level)[units] for level in levels})

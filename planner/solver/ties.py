@@ -27,7 +27,7 @@ def break_ties(search: Search, best: Choice) -> Choice:
         ties = tariff.tie_key(problem.rows(choice.units))
         return choice.key, ties, len(problem.cancelled(choice.site)), choice.site
 
-    if not 0 < len(best.units) <= MOST_VICTIMS:
+    if not 0 < len(best.units) <= MOST_VICTIMS or search.clock.expired:
         return best
     allowance = MOST_UNITS
     for site in _rivals(search, best):
@@ -71,6 +71,6 @@ def _by_promise(search: Search, best: Choice, sites: Ints) -> Ints:
         tried = tried[compared(supply.bounds(tried, 0, levels, among), best.key) <= 0]
         age = supply.bounds(tried, 0, (*levels[:-1], "age"), among)[:, -1]
         ranked += tried[np.argsort(age, kind="stable")].tolist()
-        if len(ranked) >= MOST_SITES:
+        if len(ranked) >= MOST_SITES or search.clock.expired:
             break
     return np.array(ranked, np.int64)
