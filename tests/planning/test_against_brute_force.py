@@ -1,5 +1,8 @@
 """The planner and the checker against every plan there is, on small synthetic cases."""
 
+import pytest
+from judged import Judged
+
 from preemption_planner import check
 
 
@@ -55,3 +58,19 @@ def assert_checker_agrees(case, plans=20):
         assert bool(faults) == bool(objection), (proposed, objection, faults)
         verdicts.append(objection)
     return verdicts
+
+
+@pytest.mark.parametrize("about", ["ask", "node", "queue", "asks"])
+@pytest.mark.parametrize(
+    "always",
+    [(), ("gangs", "budgets", "flags"), ("shares", "max"), ("gangs", "ask gangs", "budgets", "shares")],
+)
+def test_the_plan_is_the_best_of_all(about, always):
+    statuses = {assert_best(Judged(seed, about, always)).status for seed in range(40)}
+    assert {"preempt", "blocked"} <= statuses or about == "node"
+
+
+@pytest.mark.parametrize("about", ["ask", "node", "queue", "asks"])
+def test_the_checker_accepts_exactly_the_legal_plans(about):
+    objections = [found for seed in range(100) for found in assert_checker_agrees(Judged(seed, about))]
+    assert 0.02 < sum(not objection for objection in objections) / len(objections) < 0.9
