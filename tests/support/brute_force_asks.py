@@ -263,16 +263,19 @@ class Placing:
         counts = (sum(self.level(ask) == level for ask in placed) for level in levels)
         return sum(bool(ask.required_node) for ask in placed), *counts
 
-    def best(self, objective="victims", spare=()):
-        """Every legal plan of the best rank and the least cost, as `(placed, victims)`."""
-        cluster = self.cluster
-        ways = [
+    def ways(self):
+        """Every placement that some victims might make legal, the best first."""
+        ways = (
             {ask: node for ask, node in zip(self.asks, nodes, strict=True) if node}
-            for nodes in product([None, *cluster.nodes], repeat=len(self.asks))
-        ]
-        ways = sorted(
+            for nodes in product([None, *self.cluster.nodes], repeat=len(self.asks))
+        )
+        return sorted(
             (way for way in ways if not self.objection_to_placing(way)), key=self.rank, reverse=True
         )
+
+    def best(self, objective="victims", spare=()):
+        """Every legal plan of the best rank and the least cost, as `(placed, victims)`."""
+        cluster, ways = self.cluster, self.ways()
         pods = [pod for pod in cluster.evictable if pod.id not in spare]
         sets = sorted(((cluster.cost(v, objective), v) for v in subsets(pods)), key=lambda pair: pair[0])
         tiers = [[victims for _, victims in tier] for _, tier in groupby(sets, key=lambda pair: pair[0])]

@@ -35,6 +35,19 @@ class Judged:
     def cost(self, victims):
         return self.cluster.cost(victims, self.objective)
 
+    def standing(self, placed, victims):
+        """Smaller is better: how many asks are placed, negated, then the cost."""
+        rank = self.placing.rank(placed) if self.placing else ()
+        return tuple(-count for count in rank), self.cost(victims)
+
+    def best_use(self, victims):
+        """The standing of the best legal plan that has exactly these victims, if there is one."""
+        if self.relief:
+            fails = self.relief.objection(victims) or self.relief.over(victims)
+            return None if fails else self.standing({}, victims)
+        legal = (way for way in self.placing.ways() if not self.placing.objection_to_victims(way, victims))
+        return min((self.standing(way, victims) for way in legal), default=None)
+
     def random_victims(self):
         """Mostly whole gangs of pods that can be evicted, so that the finer rules get to decide."""
         cluster, rng = self.cluster, self.rng
