@@ -158,24 +158,33 @@ def _is_remark(line: str) -> bool:
     return line.isspace() or line[:100].lstrip().startswith(("#", "//"))
 
 
+def _is_one_a_line(opening: list[str], *, is_named_so: bool) -> bool:
+    """Told by the first two lines, so that a damaged first line does not spoil the file."""
+    first, whole = opening[0], [line.startswith('{"') and line.endswith("}") for line in opening]
+    if whole[0] or not is_named_so:
+        return whole[0]
+    if first.startswith("["):
+        return whole[-1] and not first.endswith(("[", ","))
+    return first != "{" or whole[-1]
+
+
 def _cases(text: TextIO, name: str, family: str, place: str) -> Iterator[Entry]:
     """One case a line, or else one document that is a list of cases."""
     lines = enumerate(_lines(text), 1)
-    number, first = next(((n, line) for n, line in lines if not _is_remark(line)), (0, ""))
-    if not first:
+    head: list[tuple[int, str]] = []
+    opening: list[str] = []
+    while len(opening) < 2 and (numbered := next(lines, None)):
+        head.append(numbered)
+        opening += [] if _is_remark(numbered[1]) else [numbered[1].strip()]
+    if not opening:
         raise InputError("is empty")
-    start = first.strip()
-    is_whole_line = start.startswith('{"') and start.endswith("}")
-    if is_whole_line or (_LINES.search(place) and start != "{" and not start.startswith("[")):
-        for number, line in chain([(number, first)], lines):  # noqa: B020
+    if _is_one_a_line(opening, is_named_so=bool(_LINES.search(place))):
+        for number, line in chain(head, lines):
             if not _is_remark(line):
                 content = line.lstrip("\ufeff").rstrip().encode(errors="surrogateescape")
                 yield _labelled(content, f"{name}:{number}", family, f"{place}, line {number}")
         return
-    rest = (
-        line.encode(errors="surrogateescape")
-        for line in chain(["\n" * (number - 1), first], (line for _, line in lines))
-    )
+    rest = (line.encode(errors="surrogateescape") for _, line in chain(head, lines))
     content = bytes(gathered(rest, place, MOST_BYTES))
     document = parse_text(content.decode(), place)
     cases = document if isinstance(document, list) else [document]

@@ -14,6 +14,8 @@ GIB = 2**30
 GPU = "nvidia.com/gpu"
 # Old enough to preempt under the default delay.
 ASK_AGE = 120
+# The kubelet's default.
+POD_SLOTS = 110
 _MISFITS_UNTIL_FULL = 8
 
 Size = dict[str, int]
@@ -45,9 +47,9 @@ class Pod:
     age: int = ASK_AGE
     fields: Document = field(default_factory=dict)
 
-    def entry(self, created: int) -> Document:
+    def entry(self, created: int, slot: Size) -> Document:
         named = {"id": self.id, "app": self.app, "queue": self.queue}
-        return named | {"resources": spell_amounts(self.size), "created": created} | self.fields
+        return named | {"resources": spell_amounts(self.size | slot), "created": created} | self.fields
 
 
 class Cluster:
@@ -61,11 +63,13 @@ class Cluster:
         self.allocations: list[Document] = []
         self.asks: list[Document] = []
         self.settings: Document = {}
+        # On Kubernetes every pod takes a slot, and that changes which victims YuniKorn picks.
+        self.slot: Size = {"pods": 1}
         self._times: set[int] = set()
 
     def add_node(self, name: str, capacity: Size, **fields: Any) -> None:
-        self.nodes[name] = {"id": name, "capacity": spell_amounts(capacity), **fields}
-        self.free[name] = dict(capacity)
+        self.free[name] = capacity | dict.fromkeys(self.slot, POD_SLOTS)
+        self.nodes[name] = {"id": name, "capacity": spell_amounts(self.free[name]), **fields}
         self.capacity.update(capacity)
 
     def add_nodes(self, count: int, shapes: list[Size]) -> None:
@@ -82,7 +86,7 @@ class Cluster:
         return dict(self.usage.get(path, {}))
 
     def fits(self, wanted: Size, node: str) -> bool:
-        return all(self.free[node].get(kind, 0) >= amount for kind, amount in wanted.items())
+        return all(self.free[node].get(kind, 0) >= amount for kind, amount in (wanted | self.slot).items())
 
     def run(self, pod: Pod, node: str) -> None:
         # With tied creation times YuniKorn's choice is not defined, so a tie moves back a little.
@@ -90,9 +94,9 @@ class Cluster:
         while created in self._times:
             created -= self.rng.randint(1, 1 + len(self._times) // 100)
         self._times.add(created)
-        self.allocations.append(pod.entry(created) | {"node": node})
+        self.allocations.append(pod.entry(created, self.slot) | {"node": node})
         if pod.fields.get("execution") != "opportunistic":
-            for kind, amount in pod.size.items():
+            for kind, amount in (pod.size | self.slot).items():
                 self.free[node][kind] -= amount
             for path in lineage(pod.queue):
                 self.usage.setdefault(path, Counter()).update(pod.size)
@@ -125,7 +129,7 @@ class Cluster:
 
     def ask(self, pod: Pod) -> Document:
         """Add a pending pod, and return the question about it."""
-        self.asks.append(pod.entry(NOW - pod.age))
+        self.asks.append(pod.entry(NOW - pod.age, self.slot))
         return {"ask": pod.id}
 
     def snapshot(self) -> Document:

@@ -142,7 +142,7 @@ def quota_cut(cluster: Cluster, nodes: int) -> Document:
 
 def yarn_users(cluster: Cluster, nodes: int) -> Document:
     """Users share a YARN queue beside a borrowing one, with opportunistic containers; a new user waits."""
-    rng = cluster.rng
+    rng, cluster.slot = cluster.rng, {}
     cluster.add_nodes(nodes, [{"memory": 32 * GIB}, {"memory": 64 * GIB}])
 
     def application(number: int) -> Iterator[Pod]:

@@ -88,7 +88,7 @@ def test_files_back_from_a_spreadsheet(tmp_path, change, encoding):
     [
         ({"nodes": NODES.replace("16000", "16.000")}, "line 2: cpu_milli: '16.000' is not a whole number"),
         ({"nodes": NODES.replace("16000", "16,000")}, "line 2: has 6 cells"),
-        ({"nodes": NODES.replace("b,", "a,")}, "line 3: sn: 'a' is there twice"),
+        ({"nodes": NODES.replace("\nb,", "\na,")}, "line 3: sn: 'a' is there twice"),
         ({"nodes": NODES.replace(",model", ",kind")}, "has no column 'model'"),
         ({"nodes": NODES.split("\n")[0]}, "has no rows"),
         ({"nodes": NODES.rsplit("c,", 1)[0]}, "has 2 nodes, fewer than the 3"),

@@ -42,6 +42,8 @@ def test_any_size_gives_a_cluster_that_could_exist(family):
         for case in generate(family, count=count, nodes=nodes):
             snapshot = load(case["snapshot"])
             assert len(snapshot.nodes) == nodes
+            slots = {pod.resources.get("pods") for pod in (*snapshot.allocations, *snapshot.asks)}
+            assert slots == {None if family == "yarn-users" else 1}
             assert set(overcommitted_nodes(ledger_of(snapshot))) <= {case["question"].get("node")}
             assert len({pod.created for pod in snapshot.allocations}) == len(snapshot.allocations)
             for queue in snapshot.queues:

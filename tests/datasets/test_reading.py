@@ -38,6 +38,8 @@ def test_bundled_names():
         ("cases.jsonl", b"".join(line.encode("utf-8-sig") for line in LINES.splitlines(True))),
         ("cases.json", json.dumps(CASES, indent=2).encode()),
         ("cases.jsonl", json.dumps(CASES).encode()),
+        ("cases.jsonl", json.dumps(CASES, indent=2).encode()),
+        ("cases.jsonl", ("[" + ",\n".join(LINES.splitlines()) + "\n]").encode()),
         ("cases.yaml", yaml.safe_dump(CASES).encode()),
         ("cases.yaml", yaml.safe_dump_all(CASES).encode()),
     ],
@@ -87,6 +89,7 @@ def test_lines_may_hold_state_dumps():
         (b'{"name": "x", "snapshot": {"nodes": [{"id": "\xff"}]}}', "not text in UTF-8"),
         (b'{"name": "x", "snapshot": ' + b"[" * 100_000, "deep"),
         (b"[1, 2]", "should be a mapping"),
+        (b"{", "cut off"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -7,6 +7,7 @@ import pytest
 from cases import recorded
 from click.testing import CliRunner
 
+from preemption_planner import compare, load
 from preemption_planner.cli.main import cli
 
 HERE = Path(__file__).parent
@@ -17,6 +18,16 @@ def sample():
     """Twenty recorded cases of all families, with every verdict among them."""
     by_verdict = {case["verdict"]: case for case in recorded() if "verdict" in case}
     return [*recorded()[3:2093:150], *by_verdict.values()]
+
+
+@pytest.fixture(scope="session")
+def undecided():
+    """A case that has no verdict at a time limit of 0. Bounds alone settle most."""
+    return next(
+        case
+        for case in recorded()
+        if compare(load(case["snapshot"]), **case["question"], time_limit=0).verdict == "unknown"
+    )
 
 
 @pytest.fixture

@@ -110,12 +110,13 @@ def test_options_go_to_the_heuristics_that_have_them():
     case = next(case for case in scenarios() if "YARN-2113" in case["name"])
     plain, tuned = (
         report([case], heuristics=["yunikorn", "yarn"], options=options).results[1].heuristic.victims
-        for options in ({}, {"intra_queue_enabled": True})
+        for options in ({}, {"intra_queue_enabled": True, "order_policy": "priority_first"})
     )
     assert not plain and tuned
 
 
-def test_unproven_cases_are_counted_and_kept(sample):
+def test_unproven_cases_are_counted_and_kept(sample, undecided):
+    sample.append(undecided)
     outcome = report(sample, time_limit=0)
     unproven = sum(not result.optimal.proven for result in outcome.results)
     assert outcome.summary.unproven == unproven >= outcome.summary.verdicts["unknown"] > 0

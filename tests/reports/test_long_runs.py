@@ -104,7 +104,7 @@ def test_resuming_redoes_what_has_changed_and_only_that(sample, tmp_path, rivals
             cases, heuristics=UNRULY, options={"log": log}, resume=tmp_path / "run.db", **settings
         )
         assert len(outcome.results) + outcome.summary.bad_cases == len(cases)
-        return len(log.read_text().split())
+        return len(log.read_text().splitlines())
 
     assert [answered(cases), answered(cases), answered(cases[::-1][:3]), answered(cases, jobs=1)] == [
         4,

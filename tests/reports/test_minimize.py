@@ -72,10 +72,9 @@ def test_a_right_answer_keeps_its_victims():
     assert compare(small, **case["question"]).verdict == "optimal" and len(small.allocations) == 1
 
 
-def test_without_a_verdict_there_is_nothing_to_keep():
-    case = next(c for c in recorded() if outcome(c["snapshot"], c["question"], time_limit=0)[0] == "unknown")
+def test_without_a_verdict_there_is_nothing_to_keep(undecided):
     with pytest.raises(InputError, match="no verdict to keep"):
-        minimize(load(case["snapshot"]), **case["question"], time_limit=0)
+        minimize(load(undecided["snapshot"]), **undecided["question"], time_limit=0)
 
 
 def test_the_file_says_how_to_reproduce_it(run, tmp_path):

@@ -88,7 +88,6 @@ def test_cases_can_come_from_standard_input(sample, run):
         (["--fail-on", "illegal", "--fail-on", "error"], 0),
         (["--fail-on", "illegal,excess"], 1),
         (["--fail-on", "unproven"], 0),
-        (["--fail-on", "unproven", "--time-limit", "0"], 1),
         (["--fail-on", "excess", "--heuristic", "rivals:perfect"], 0),
         (["--fail-on", "excess", "--heuristic", "rivals:perfect", "--heuristic", "yunikorn"], 1),
         (["--fail-on", "wasteful"], 2),
@@ -98,6 +97,12 @@ def test_fail_on(sample, dataset, run, rivals, flags, status):
     outcome = run("report", dataset([case for case in sample if case["verdict"] == "excess"]), *flags)
     assert outcome.exit_code == status
     assert ("Verdicts" in outcome.stdout) == (status != 2)
+
+
+@pytest.mark.parametrize("finding", ["unproven", "unknown"])
+def test_fail_on_a_case_that_ran_out_of_time(undecided, dataset, run, finding):
+    command = ["report", dataset([undecided]), "--fail-on", finding]
+    assert [run(*command, "--time-limit", limit).exit_code for limit in (0, 10)] == [1, 0]
 
 
 def test_a_bad_case_fails_any_gate(sample, dataset, run):
@@ -135,14 +140,14 @@ def test_the_same_verdict_at_a_higher_cost_is_a_regression(sample, baseline):
     ]
 
 
-def test_new_missing_broken_and_undecided_cases_against_a_baseline(sample):
+def test_new_missing_broken_and_undecided_cases_against_a_baseline(sample, undecided):
     earlier = report(sample[:6])
     now = [sample[0] | {"snapshot": {"nodes": 3}}, *sample[2:7]]
     change = report(now, baseline=earlier).summary.baseline
     assert (change.compared, change.new, change.missing) == (4, 1, 1)
     assert [(worse.name, worse.now) for worse in change.regressions] == [(sample[0]["name"], "error")]
-    hurried = report(sample, baseline=report(sample, time_limit=0)).summary.baseline
-    assert hurried.undecided > 0
+    hurried = report([undecided], baseline=report([undecided], time_limit=0)).summary.baseline
+    assert (hurried.undecided, hurried.regressions) == (1, [])
 
 
 @pytest.mark.parametrize(
