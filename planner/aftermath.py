@@ -8,6 +8,7 @@ import numpy as np
 from preemption_planner.checker.check import faults_in
 from preemption_planner.checker.victims import fault
 from preemption_planner.models.decision import Decision
+from preemption_planner.models.ledger import Ledger
 from preemption_planner.models.plan import Fault
 from preemption_planner.models.scope import may_cancel
 from preemption_planner.optimal import brief_for
@@ -42,7 +43,10 @@ def aftermath_of(request: Request, decision: Decision) -> Aftermath:
     if request.together:
         return _of_many(request, decision)
     if request.waiting and not decision.placements and (decision.victims or decision.status == "fits"):
-        return _on_any_node(request, decision)
+        after = _on_any_node(request, decision)
+        # Beside asks that placeholders hold room for, `fits` says nothing about this one.
+        unclaimed = after.faults and not decision.victims and len(request.asks) > 1
+        return Aftermath({}, [], short=True) if unclaimed else after
     faults = faults_in(request.ledger, request.question, decision)
     return Aftermath({} if lacks_space(faults) else decision.placements, faults, lacks_space(faults))
 
@@ -69,8 +73,15 @@ def _on_any_node(request: Request, decision: Decision) -> Aftermath:
 
 
 def _most_that_start(request: Request, decision: Decision, clock: Clock) -> Together:
-    after = request.ledger.settling(decision.victims, {}).cancelling(decision.cancelled)
-    return Together(Brief(after, request.waiting, None, may_evict=False), clock).run()
+    return Together(Brief(_after(request, decision), request.waiting, None, may_evict=False), clock).run()
+
+
+def _can_start(request: Request, decision: Decision, placements: Mapping[str, str]) -> bool:
+    return not faults_in(_after(request, decision), request.question, Decision("fits", placements))
+
+
+def _after(request: Request, decision: Decision) -> Ledger:
+    return request.ledger.settling(decision.victims, {}).cancelling(decision.cancelled)
 
 
 def _of_many(request: Request, decision: Decision) -> Aftermath:
@@ -83,7 +94,9 @@ def _of_many(request: Request, decision: Decision) -> Aftermath:
     clock = Clock(max(request.time_limit / 2, 1))
     most = _most_that_start(request, decision, clock.part(0.5))
     starts = most.brief.decision(most.draft).placements
-    if not faults and brief.unplaced(own) <= brief.unplaced(starts):
+    # The most urgent asks can be fewer than its own, which start all the same.
+    outdone = len(starts) >= len(own) and (faults or brief.unplaced(starts) < brief.unplaced(own))
+    if not outdone and (not faults or _can_start(request, decision, own)):
         starts = own
     if not decision.victims:
         return Aftermath(starts, [], short=False, settled=most.proven)
@@ -103,8 +116,10 @@ def _of_many(request: Request, decision: Decision) -> Aftermath:
     if not faults_as_started:
         return Aftermath(starts, [], short=False, settled=most.proven)
     legal, settled = _legal_use(brief, decision, [*own.values(), *starts.values()], clock)
-    if len(legal) >= max(len(own), 1) or (own and not faults):
-        return Aftermath(legal if len(legal) >= len(own) else own, [], short=False, settled=settled)
+    if own and not faults:
+        return Aftermath(min(own, legal, key=brief.unplaced), [], short=False, settled=settled)
+    if len(legal) >= max(len(own), 1):
+        return Aftermath(legal, [], short=False, settled=settled)
     return Aftermath(starts, faults_as_started, short=False, settled=settled)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from preemption_planner.checker.victims import Losses, fault, freed_by
+from preemption_planner.checker.victims import Losses, fault, freed_by, user_title
 from preemption_planner.models.amounts import beyond, describe, lacking, minus, total
 from preemption_planner.models.entries import Allocation, Ask
 from preemption_planner.models.ledger import Ledger
@@ -112,7 +112,7 @@ def limit_faults(ledger: Ledger, placed: Sequence[Ask]) -> Iterator[Fault]:
         added = asked_by([ask for ask in placed if allowance.covers(ledger, ask)])
         wanted = {kind: added.get(kind, 0) for kind in asked_by(asks)}
         if over := beyond(allowance.limit.max, allowance.held(ledger), wanted):
-            who = f"{allowance.kind} {allowance.holder}"
+            who = user_title(allowance.holder) if allowance.kind == "user" else f"group {allowance.holder}"
             yield fault(
                 Rule.USER_LIMIT, f"{who} would be {describe(over)} over the limit on {allowance.queue}"
             )
@@ -132,7 +132,9 @@ def share_faults(losses: Losses, placed: Sequence[Ask]) -> Iterator[Fault]:
         lost = freed_by([victim for victim in losses.under.get(leaf, ()) if victim.user == user])
         over = beyond(share_of(ledger, leaf, user), minus(usage, lost), asked_by(asks))
         if over and (usage or len(asks) > 1):
-            yield fault(Rule.USER_SHARE, f"user {user} would be {describe(over)} over their share of {leaf}")
+            yield fault(
+                Rule.USER_SHARE, f"{user_title(user)} would be {describe(over)} over their share of {leaf}"
+            )
 
 
 def gang_faults(asks: Sequence[Ask], started: Collection[str]) -> Iterator[Fault]:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from preemption_planner.checker.placements import asked_by, by_queue, by_share, grouped, space_faults
-from preemption_planner.checker.victims import Losses, breach, fault, freed_by
+from preemption_planner.checker.victims import Losses, breach, fault, freed_by, user_title
 from preemption_planner.models.amounts import beyond, describe
 from preemption_planner.models.entries import Allocation, Ask
 from preemption_planner.models.likeness import ask_shape
@@ -45,7 +45,9 @@ class Rights:
         if key not in self._below_share:
             share = {k: n for k, n in share_of(self.ledger, ask.queue, user).items() if k in ask.resources}
             lost = freed_by([victim for victim in self.losses.under[ask.queue] if victim.user == user])
-            self._below_share[key] = breach(f"user {user}", "share", self.usage(ask.queue, user), lost, share)
+            self._below_share[key] = breach(
+                user_title(user), "share", self.usage(ask.queue, user), lost, share
+            )
         return self._below_share[key]
 
     def unarmed(self, ask: Ask) -> Fault | None:

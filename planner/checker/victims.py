@@ -16,6 +16,10 @@ def fault(rule: Rule, message: str) -> Fault:
     return Fault(rule=rule.value, message=message)
 
 
+def user_title(user: str) -> str:
+    return f"user {user}" if user else "the anonymous user"
+
+
 def freed_by(victims: Sequence[Allocation]) -> dict[str, int]:
     return total(victim.resources for victim in victims)
 

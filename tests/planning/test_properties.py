@@ -52,7 +52,10 @@ def assert_verdict_is_earned(case, heuristic):
     legal = case.best_use(theirs)
     assert legal is None or legal >= ours
     if not theirs and both.verdict == "illegal":
-        assert case.placing.objection(case.placed(both.heuristic), [])
+        # YARN says that an ask fits and names no node.
+        placed = case.placed(both.heuristic)
+        assert case.placing.objection(placed, []) if placed else not any(legal[0])
+        assert len(case.question.get("asks", ())) <= 1 or placed
     elif not theirs:
         assert both.verdict in (("missed",) if both.optimal.victims else ("agreed", "missed"))
     elif legal is None:
