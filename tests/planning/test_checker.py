@@ -35,6 +35,8 @@ def relief(**question):
     return {"question": question, "placements": {}}
 
 
+OVERFULL = relief(queue="root.batch")
+API = ask("api", 2)
 SHRUNK = {"capacity": {"cpu": 1}}
 HOLDER = ask("holder", 2, reserved_node="n1", priority=-1, created=NOW - 7203)
 CANCELLED = {"cancelled": [{"ask": "holder", "node": "n1"}]}
@@ -46,7 +48,7 @@ BREACHES = [
     (Rule.ROOM, {"n1": SHRUNK, "victims": [], "plan": relief(node="n1")}),
     (Rule.QUEUE_MAX, {"queues": [queue("batch"), queue("prod", 2, 2)], "pods": [pod("own", 1, "prod", "n2")],
                       "n1": {"capacity": {"cpu": 4}}, "victims": []}),
-    (Rule.QUEUE_MAX, {"queues": [queue("batch", None, 1), PROD], "victims": [], "plan": relief(queue="root.batch")}),
+    (Rule.QUEUE_MAX, {"queues": [queue("batch", None, 1), PROD], "victims": [], "plan": OVERFULL}),
     (Rule.APPLICATION_LIMIT, {"web": {"over_application_limit": True}}),
     (Rule.USER_LIMIT, {"queues": limited(users=["*"])}),
     (Rule.USER_LIMIT, {"queues": limited(groups=["dev"]), "web": {"user": "ann", "groups": ["dev"]}}),
@@ -76,14 +78,14 @@ BREACHES = [
     (Rule.PRIORITY, {"old": {"priority": 1}, "web": {"required_node": "n1"}}),
     (Rule.GUARANTEE_FLOOR, {"queues": [queue("batch", 1), PROD]}),
     (Rule.GUARANTEE_FLOOR, {"queues": [queue("batch", {"memory": 1}), PROD]}),
-    (Rule.GUARANTEE_FLOOR, {"queues": [queue("batch", 1, 1), PROD], "plan": relief(queue="root.batch")}),
+    (Rule.GUARANTEE_FLOOR, {"queues": [queue("batch", 1, 1), PROD], "plan": OVERFULL}),
     (Rule.BUDGET, {"budgets": SPENT}),
-    (Rule.BUDGET, {"budgets": SPENT, "queues": [queue("batch", None, 1), PROD], "plan": relief(queue="root.batch")}),
+    (Rule.BUDGET, {"budgets": SPENT, "queues": [queue("batch", None, 1), PROD], "plan": OVERFULL}),
     (Rule.GANG, {"old": {"gang": "g"}, "pods": [FAR | {"app": "old", "gang": "g"}]}),
     (Rule.GANG, {"web": {"gang": "g"}, "asks": [ask("mate", 2, app="web", gang="g")]}),
-    (Rule.OWN_APPLICATION, {"old": {"app": "api"}, "asks": [ask("api", 2)], "plan": together(web="n1", api="n2")}),
+    (Rule.OWN_APPLICATION, {"old": {"app": "api"}, "asks": [API], "plan": together(web="n1", api="n2")}),
     (Rule.PURPOSE, {"pods": [FAR], "victims": ["old", "far"], "n1": SHRUNK, "plan": relief(node="n1")}),
-    (Rule.PURPOSE, {"pods": [FAR], "victims": ["old", "far"], "asks": [ask("api", 2)], "plan": together(web="n1")}),
+    (Rule.PURPOSE, {"pods": [FAR], "victims": ["old", "far"], "asks": [API], "plan": together(web="n1")}),
     (Rule.WELL_FORMED, {"victims": ["old", "ghost"]}),
     (Rule.WELL_FORMED, {"victims": [], "plan": {"placements": {"web": "n9"}}}),
 ]  # fmt: skip
@@ -114,7 +116,7 @@ def test_a_legal_plan_has_no_faults(name):
 
 def test_asks_that_pass_their_guarantee_together_have_no_right_to_a_victim():
     queues = [queue("batch"), queue("prod", 3)]
-    found = faults(queues=queues, asks=[ask("api", 2)], plan=together(web="n1", api="n2"))
+    found = faults(queues=queues, asks=[API], plan=together(web="n1", api="n2"))
     assert [fault.rule for fault in found] == [Rule.CLAIM, Rule.PURPOSE]
 
 
