@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from pydantic import ValidationError
@@ -16,7 +16,7 @@ from preemption_planner.models.errors import InputError
 from preemption_planner.models.plan import Comparison
 from preemption_planner.models.question import Question, pose
 from preemption_planner.models.snapshot import Snapshot
-from preemption_planner.request import ledger_for, request_for
+from preemption_planner.request import Request, ledger_for, request_for
 
 Cut = Callable[[Snapshot, Collection[str], Collection[Fold]], Changes]
 _SMALL = 12
@@ -65,7 +65,7 @@ class Minimizer:
     _tried: set[str] = field(init=False, default_factory=set)
 
     def __post_init__(self) -> None:
-        self.comparison = self._compared(self.snapshot)
+        self.comparison = compare_with(self._request(self.snapshot), self.heuristic)
         if self.comparison.verdict == "unknown":
             raise InputError(f"there is no verdict to keep: the time limit of {self.time_limit:g} s ran out")
         if self.question.asks is not None:
@@ -76,10 +76,10 @@ class Minimizer:
             if not self._try(cuts.without_asks(self.snapshot, others)) and others:
                 raise InputError("the verdict depends on asks that are not named; ask about all of them")
 
-    def _compared(self, snapshot: Snapshot) -> Comparison:
+    def _request(self, snapshot: Snapshot) -> Request:
         ledger = ledger_for(snapshot)
         question = pose(ledger, **self.question.model_dump())
-        return compare_with(request_for(ledger, question, self.objective, self.time_limit), self.heuristic)
+        return request_for(ledger, question, self.objective, self.time_limit)
 
     def _try(self, changes: Changes) -> bool:
         """A trial also fails if the snapshot is no longer valid, or has lost what the question names."""
@@ -90,7 +90,12 @@ class Minimizer:
             )
             if self._is_repeat(trial):
                 return False
-            found = self._compared(trial)
+            request = self._request(trial)
+            decision = self.heuristic.decide(request)
+            # Most trials fail here, which spares the search for their best plan.
+            if self.comparison.verdict in ("optimal", "excess", "short") and not decision.victims:
+                return False
+            found = compare_with(request, replace(self.heuristic, decide=lambda _: decision))
             keeps_proof = found.optimal.proven or not self.comparison.optimal.proven
             if (
                 keeps_proof

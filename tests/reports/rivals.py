@@ -1,7 +1,7 @@
 """Heuristics as users might write them. A snapshot's `warnings` tell the unruly ones what to do."""
 
+import multiprocessing
 import os
-import time
 from pathlib import Path
 
 from preemption_planner import Plan, plan
@@ -26,7 +26,7 @@ def unruly(snapshot, question, log=None, gate=None):
     if "hang" in snapshot.warnings and not (gate and Path(gate).exists()):
         if log:
             Path(f"{log}.hung").write_text(str(os.getpid()))
-        time.sleep(3 if gate else 600)
+        multiprocessing.parent_process().join()
         return None
     if log:
         with open(log, "a") as lines:

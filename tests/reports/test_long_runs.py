@@ -73,7 +73,9 @@ def test_nothing_but_bad_cases_is_bad_input(dataset, run):
 
 
 @pytest.mark.parametrize("stop", ["interrupt", "kill"])
-def test_a_stopped_run_resumes_with_nothing_lost_or_redone(sample, dataset, start, tmp_path, stop):
+def test_a_stopped_run_resumes_with_nothing_lost_or_redone(
+    sample, dataset, start, run, rivals, tmp_path, stop
+):
     log, gate, hung = tmp_path / "log", tmp_path / "gate", tmp_path / "log.hung"
     command = ["report", dataset(marked(sample[:10], hang=6)), "--heuristic", UNRULY, "--format", "json"]
     command += ["--option", f"log={log}", "--option", f"gate={gate}", "--resume", tmp_path / "run.db"]
@@ -88,11 +90,11 @@ def test_a_stopped_run_resumes_with_nothing_lost_or_redone(sample, dataset, star
     assert (output, "Traceback" in errors) == ("", False)
     assert first.returncode == (130 if stop == "interrupt" else -signal.SIGKILL)
     gate.touch()
-    output, errors = start(*command, "--jobs", 2).communicate()
+    second = run(*command, "--jobs", 2)
     names = [case["name"] for case in sample[:10]]
-    assert [result["name"] for result in json.loads(output)["results"]] == names
+    assert [result["name"] for result in json.loads(second.stdout)["results"]] == names
     assert sorted(log.read_text().split()) == sorted(names)
-    assert "resumed: 6 " in errors
+    assert "resumed: 6 " in second.stderr
 
 
 def test_resuming_redoes_what_has_changed_and_only_that(sample, tmp_path, rivals):
