@@ -97,7 +97,11 @@ def _best(request: Request) -> Answer:
     if not search.proven:
         return Answer(_out_of_time(request, Decision("unknown")), bound=bound)
     blocked = Decision("blocked", reason=one_line(search.problem))
-    return Answer(blocked, True, closest=None if request.is_about_asks else _closest(request, search, clock))
+    if request.is_about_asks:
+        return Answer(blocked, True)
+    nearest = _closest(request, search, clock)
+    doubt = f"within the time limit of {request.time_limit:g} s, the closest plan was not proven closest"
+    return Answer(replace(blocked, warnings=() if nearest.proven else (doubt,)), True, closest=nearest)
 
 
 def _out_of_time(request: Request, decision: Decision) -> Decision:
@@ -117,7 +121,7 @@ def _closest(request: Request, search: Search, clock: Clock) -> Closest:
     else:
         limits, excess = ledger.tree[question.queue or ""].max, queue_excess(ledger, question.queue or "")
     units, proven = closest(
-        search.supply, limits, clock.less(SECONDS_PER_POD * len(search.supply.anywhere[0]))
+        search.supply, limits, clock.less(SECONDS_PER_POD * len(search.supply.anywhere[0]) * 0.6)
     )
     keys = tuple(ledger.columns.rows[row].id for row in search.problem.rows(units))
     # The first fault is the excess that is left.

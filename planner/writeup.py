@@ -1,20 +1,25 @@
 """From a bare decision to a plan that people and programs can read."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
-from preemption_planner.models.amounts import CPU, gpus
+from pydantic import TypeAdapter
+
+from preemption_planner.models.amounts import CPU, Amounts, gpus
 from preemption_planner.models.decision import Decision
 from preemption_planner.models.entries import Allocation
 from preemption_planner.models.ledger import Ledger
 from preemption_planner.models.plan import Cancellation, Cost, LostWork, Plan, Victim
 from preemption_planner.models.snapshot import HOUR
 from preemption_planner.request import Request
-from preemption_planner.rules.cost import Tariff, dominant_share, seconds_lost
+from preemption_planner.rules.cost import Tariff, rough_share, seconds_lost
+
+_VICTIMS = TypeAdapter(list[Victim])
 
 
 def as_victims(allocations: Sequence[Allocation]) -> list[Victim]:
-    return [Victim.model_validate(allocation, from_attributes=True) for allocation in allocations]
+    return _VICTIMS.validate_python(allocations, from_attributes=True)
 
 
 def running(ledger: Ledger, keys: Sequence[str]) -> list[Allocation]:
@@ -23,10 +28,18 @@ def running(ledger: Ledger, keys: Sequence[str]) -> list[Allocation]:
     return sorted(found, key=lambda allocation: (allocation.node, allocation.title, allocation.id))
 
 
+def _by_size(ledger: Ledger, victims: Sequence[Allocation]) -> list[tuple[Amounts, int, int]]:
+    """Each size, its count of victims and the seconds that they lose. Sizes repeat, and are slow to price."""
+    alike: dict[int, list[Allocation]] = {}
+    for victim in victims:
+        alike.setdefault(id(victim.resources), []).append(victim)
+    return [
+        (pods[0].resources, len(pods), sum(seconds_lost(ledger, p) for p in pods)) for pods in alike.values()
+    ]
+
+
 def cost_of(ledger: Ledger, victims: Sequence[Allocation]) -> Cost:
-    sizes = {id(victim.resources): victim.resources for victim in victims}
-    share_of = {key: float(dominant_share(ledger, size)) for key, size in sizes.items()}
-    shares = [share_of[id(victim.resources)] for victim in victims]
+    shares = [(rough_share(ledger, size), count, lost) for size, count, lost in _by_size(ledger, victims)]
     rows = [ledger.columns.row_of[victim.id] for victim in victims if victim.id in ledger.columns.row_of]
     return Cost(
         over_budget=Tariff(ledger, None).budgets.overrun(rows),
@@ -34,18 +47,18 @@ def cost_of(ledger: Ledger, victims: Sequence[Allocation]) -> Cost:
         originators=sum(victim.originator for victim in victims),
         won_by_preemption=sum(victim.won_by_preemption for victim in victims),
         victims=len(victims),
-        lost_work=sum(share * seconds_lost(ledger, v) for share, v in zip(shares, victims, strict=True)),
+        lost_work=math.fsum(share * lost for share, _, lost in shares),
         top_priority=max((victim.priority for victim in victims), default=None),
         apps=len({victim.app for victim in victims}),
-        resources=sum(shares),
+        resources=math.fsum(share * count for share, count, _ in shares),
     )
 
 
 def lost_work_of(ledger: Ledger, victims: Sequence[Allocation]) -> LostWork:
-    hours = [(victim.resources, seconds_lost(ledger, victim) / HOUR) for victim in victims]
+    sizes = _by_size(ledger, victims)
     return LostWork(
-        core_hours=sum(size.get(CPU, 0) / 1000 * lost for size, lost in hours),
-        gpu_hours=sum(gpus(size) * lost for size, lost in hours),
+        core_hours=sum(size.get(CPU, 0) * lost for size, _, lost in sizes) / (1000 * HOUR),
+        gpu_hours=math.fsum(gpus(size) * lost for size, _, lost in sizes) / HOUR,
     )
 
 

@@ -29,6 +29,11 @@ def dominant_share(ledger: Ledger, size: Amounts) -> Fraction:
     return ledger.remember(("dominant", size), lambda: max(shares, default=Fraction(0)))
 
 
+def rough_share(ledger: Ledger, size: Amounts) -> float:
+    """The dominant share for reports: many times quicker, and too coarse to compare plans by."""
+    return max((n / ledger.capacity[kind] for kind, n in size.items() if kind in ledger.capacity), default=0)
+
+
 def seconds_lost(ledger: Ledger, victim: Allocation) -> int:
     return max(0, round(ledger.now - victim.working_since))
 

@@ -4,11 +4,16 @@ import math
 from collections.abc import Mapping
 from fractions import Fraction
 
+import numpy as np
+
+from preemption_planner.rules.cost import Key
 from preemption_planner.solver.clock import Clock
 from preemption_planner.solver.cover import Cover, cover_of
 from preemption_planner.solver.greedy import Tally, take
 from preemption_planner.solver.lexicographic import Term, exact_sum, minimise
 from preemption_planner.solver.model import CoverModel
+from preemption_planner.solver.rations import Rations
+from preemption_planner.solver.search import LONG_COVER
 from preemption_planner.solver.supply import Supply
 
 
@@ -18,7 +23,16 @@ def closest(supply: Supply, limits: Mapping[str, int], clock: Clock) -> tuple[li
     kinds = [*problem.kinds, *(demand.kind for demand in problem.demands)]
     # Against a limit of zero, each unit of excess counts as a whole.
     weights = [Fraction(1, max(1, limits.get(kind, 0))) for kind in kinds]
-    start = cover.units[take(cover, Tally())[0]].tolist()
+
+    def rank(units: list[int]) -> tuple[Fraction, Key]:
+        return _excess(cover, units, weights), cover.key(units)
+
+    if len(cover.units) > LONG_COVER:
+        if clock.expired:
+            return [], False
+        # The question is already proven blocked, and at this size the solver rarely betters the start.
+        clock = clock.part(0.25)
+    start = cover.units[take(cover, Tally(), first=_most_useful(cover, weights))[0]].tolist()
     try:
         built = CoverModel(cover, supply.tariff.levels, clock)
     except TimeoutError:
@@ -35,7 +49,15 @@ def closest(supply: Supply, limits: Mapping[str, int], clock: Clock) -> tuple[li
     built.start_from(start)
     solved = minimise(built.model, levels, clock)
     found = [units for units in (built.chosen(solved), start) if units is not None]
-    return min(found, key=lambda units: (_excess(cover, units, weights), cover.key(units))), solved.finished
+    return min(found, key=rank), solved.finished
+
+
+def _most_useful(cover: Cover, weights: list[Fraction]) -> list[int]:
+    """For a long cover, the positions on which each floor's slack is best spent."""
+    if len(cover.units) <= LONG_COVER:
+        return []
+    taken = Rations(cover).most_profitable(cover.gives @ np.array(weights, np.float64))
+    return np.flatnonzero(taken == 1).tolist()
 
 
 def _excess(cover: Cover, units: list[int], weights: list[Fraction]) -> Fraction:

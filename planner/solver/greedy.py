@@ -73,18 +73,21 @@ def take(
     left = np.maximum(cover.need - cover.gives[taken].sum(axis=0), 0)
     available = np.ones(len(units), np.bool_)
     available[list(first)] = False
+    # Rows are few and units many, and numpy is quick only along the last axis.
+    by_row = np.ascontiguousarray(cover.gives.T)
+    helps = by_row > 0
     while left.any():
-        pool = np.flatnonzero(available & cover.gives[:, left > 0].any(axis=1))
+        pool = np.flatnonzero(available & helps[left > 0].any(axis=0))
         if not len(pool):
             return taken, False
         pool = pool[tiers[pool] == tiers[pool].min()]
-        useful = np.minimum(cover.gives[pool], left) / np.maximum(left, 1)
-        score = useful.sum(axis=1) if direction is None else useful @ ((direction + 1e-6) * left / cover.need)
+        useful = np.minimum(by_row.take(pool, axis=1), left[:, None]) / np.maximum(left, 1)[:, None]
+        score = useful.sum(axis=0) if direction is None else ((direction + 1e-6) * left / cover.need) @ useful
         # Where thousands must go, many are taken between two rankings.
         wanted = max(1, int(0.2 / useful.max()))
         ranked, before = pool[np.argsort(-score / prices[pool], kind="stable")], len(taken)
         tried = 0
-        for tried, position in enumerate(ranked.tolist(), 1):  # noqa: B007
+        for tried, position in enumerate(map(int, ranked), 1):  # noqa: B007
             if tally.take(burdens(units[position])):
                 taken.append(position)
                 if len(taken) - before == wanted:

@@ -66,6 +66,8 @@ def why_it_gave_up(attempt: Attempt, node: str, best: Sequence[Allocation]) -> C
             f"found {pods_and_size(attempt.listed)}, which would do with {spare}, but evicts nothing because "
             f"that is less than the ask's {describe_size(ask.resources)}"
         )
+    if not unmet:
+        return None
     if attempt.extras.too_large:
         return too_large(attempt, attempt.extras.too_large, f"its search for {unmet[0]}")
     return refused_from_the_start(attempt, best) or Quirk.QUEUE_MAX_IGNORED.because(
