@@ -1,0 +1,52 @@
+"""Proofs, time limits and explanations on the families where the bounds are weak."""
+
+from hard_families import FAMILIES
+from measuring import fresh, show, timed
+
+from preemption_planner import Plan, explain, load, plan
+from preemption_planner.datasets import large_cluster
+
+NODES = 5000
+SEED = 1
+LIMITS = (5, 1, 0.3)
+
+
+def _plans(family: str) -> list[tuple[Plan, float]]:
+    document, question = FAMILIES[family](NODES, SEED)
+    # A snapshot remembers its answers, so each limit gets its own.
+    return [timed(plan, load(document), **question, time_limit=limit) for limit in LIMITS]
+
+
+def _outcome(best: Plan) -> str:
+    if best.status != "preempt":
+        return f"{best.status}, proven" if best.proven else best.status
+    if best.bound is None:
+        return f"{best.cost.victims:,} victims, proven"
+    flagged = best.cost.opt_out + best.cost.originators
+    return f"{best.cost.victims:,} victims{f' ({flagged} flagged)' * bool(flagged)}, bound {best.bound.victims:,}"
+
+
+def hard_families() -> None:
+    for family in FAMILIES:
+        for limit, (best, seconds) in zip(LIMITS, fresh(_plans, family), strict=True):
+            most = 1.1 * limit + 0.2
+            show(
+                f"{family}, limit {limit:g} s",
+                f"{seconds:.2f} s, {_outcome(best)}",
+                f"<= {most:.2f} s",
+                seconds <= most,
+            )
+
+
+def _explaining(family: str) -> float:
+    if family in FAMILIES:
+        document, question = FAMILIES[family](NODES, SEED)
+    else:
+        document, question = large_cluster.snapshot(NODES, SEED, capped=family == "capped"), {"ask": "ask"}
+    return timed(explain, load(document), **question)[1]
+
+
+def explanations() -> None:
+    for family in ("plain", "capped", *(name for name in FAMILIES if name.startswith("blocked"))):
+        seconds = fresh(_explaining, family)
+        show(f"explain, {family}", f"{seconds:.2f} s", "< 5 s", seconds < 5)

@@ -1,0 +1,31 @@
+"""Runs the benchmarks, and prints each figure beside its baseline and its target."""
+
+import argparse
+
+import hard_cases
+import many_asks
+import one_ask
+import report_scaling
+
+BENCHMARKS = {
+    "first-plan": one_ask.first_plans,
+    "plain-model": one_ask.plain_model,
+    "state-dump": one_ask.state_dump,
+    "pending-asks": one_ask.pending_asks,
+    "growth": one_ask.growth,
+    "small": one_ask.small_cases,
+    "hard": hard_cases.hard_families,
+    "explain": hard_cases.explanations,
+    "together": many_asks.main,
+    "report": report_scaling.main,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(BENCHMARKS)}")
+    names = parser.parse_args().names or list(BENCHMARKS)
+    if unknown := [name for name in names if name not in BENCHMARKS]:
+        parser.error(f"there is no benchmark {unknown[0]!r}; choose from {', '.join(BENCHMARKS)}")
+    for name in names:
+        print(f"\n== {name}", flush=True)
+        BENCHMARKS[name]()
