@@ -81,7 +81,7 @@ class Kind:
 
     @cached_property
     def nodes(self) -> Mask:
-        """Where it could run at best: with every candidate gone and every planned ask's reservation released."""
+        """Where it could run with every candidate gone and every planned ask's reservation released."""
         brief, ledger, ask = self.brief, self.brief.ledger, self.ask
         allowed = self.standing.nodes(ignoring=Rule.RESERVATION) & (not self.standing.barred_by)
         for node in ledger.reservations:

@@ -12,6 +12,7 @@ from preemption_planner.solver.clock import Clock
 from preemption_planner.together.admission import Cut
 from preemption_planner.together.brief import Brief, Draft
 from preemption_planner.together.estimates import Estimates
+from preemption_planner.together.first_fit import first_fit
 from preemption_planner.together.in_turn import in_turn, settled
 from preemption_planner.together.packing import Packing
 from preemption_planner.together.patterns import Patterns, overlapping
@@ -70,7 +71,7 @@ class Drafter:
             spared = brief.rows_of_apps(started)
             family.mask[spared] = False
             if len(family.asks) >= FEWEST_PACKED and any(ask.resources for ask in family.asks):
-                draft = self._packed(draft, family.asks, level, family.mask, spared, share.part(0.85))
+                draft = self._packed(draft, family.asks, level, family.mask, spared, share)
             draft = in_turn(brief, draft, clock, among=family.asks)
         return draft
 
@@ -86,4 +87,5 @@ class Drafter:
                 estimates = Estimates(patterns, level, clock.part(0.4))
         except TimeoutError:
             return draft
-        return Packing(estimates, spared, clock).draft(draft, asks)
+        quick = first_fit(estimates, draft, asks, spared, clock)
+        return self.brief.best(Packing(estimates, spared, clock.part(0.85)).draft(draft, asks), quick)

@@ -5,16 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from preemption_planner.models.amounts import beyond, total
 from preemption_planner.models.entries import Ask
 from preemption_planner.models.ledger import Ledger
-from preemption_planner.rules.names import Rule
-from preemption_planner.rules.problem import Problem, lacking_on
-from preemption_planner.rules.standing import Demand, Standing
 from preemption_planner.solver.clock import Clock
-from preemption_planner.together.brief import Brief, Draft
+from preemption_planner.together.brief import Draft
 from preemption_planner.together.estimates import Estimates
 from preemption_planner.together.in_turn import play, take_victims
+from preemption_planner.together.one_node import sharing_a_node
 from preemption_planner.together.pricing import Column, Master
 
 # Asks that are kept back for the integer program, the columns that it gets, and its search nodes.
@@ -121,8 +118,7 @@ class Packing:
         self.extra[node] = np.inf
         if not asks:
             return None
-        problem = _sharing_a_node(brief, ledger, asks, node)
-        problem.spared = self.spared
+        problem = sharing_a_node(brief, ledger, asks, node, self.spared)
         step = take_victims(brief, problem, asks, so_far, self.clock, exact=True, ties=False)
         extra = np.inf if step is None else 0.0
         # Room under a max is the same wherever the asks go, so another node would do no better.
@@ -137,25 +133,3 @@ class Packing:
         self.learnt[node, larger] = np.maximum(self.learnt[node, larger], extra)
         self.extra[node] = self.learnt[node]
         return None
-
-
-def _sharing_a_node(brief: Brief, ledger: Ledger, asks: Sequence[Ask], node: int) -> Problem:
-    """Several asks as one problem, whose victims any of them could take. The checker has the last word."""
-    size, nodes = total(ask.resources for ask in asks), np.array([node])
-    takeable = np.logical_and.reduce([kind.takeable for kind in {brief.kind_of[ask.id] for ask in asks}])
-    demands = []
-    for path in sorted({queue.path for ask in asks for queue in ledger.tree.chain(ask.queue) if queue.max}):
-        below = total(ask.resources for ask in asks if ledger.tree.is_under(ask.queue, path))
-        over = beyond(ledger.tree[path].max, ledger.held[path], below)
-        demands += [Demand(Rule.QUEUE_MAX, path, kind, amount) for kind, amount in over.items()]
-    standing = Standing(ledger, asks[0], brief.waived)
-    return Problem(
-        ledger,
-        nodes,
-        list(size),
-        lacking_on(ledger, nodes, size),
-        {Rule.PURPOSE: takeable},
-        demands,
-        standing.floors,
-        standing=standing if standing.sharing else None,
-    )
