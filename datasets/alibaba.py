@@ -51,7 +51,10 @@ def _size(row: Row, gpu_milli: int) -> Size:
 
 
 def _node(row: Row) -> TraceNode:
-    return TraceNode(row.text("sn"), _size(row, 1000 * row.number("gpu")), row.optional("model"))
+    gpus, model = row.number("gpu"), row.optional("model")
+    if gpus and not model:
+        raise row.fault("sn", "has GPUs but no model; if the row is a total, remove it")
+    return TraceNode(row.text("sn"), _size(row, 1000 * gpus), model)
 
 
 def _pod(row: Row) -> TracePod:

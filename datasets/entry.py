@@ -36,7 +36,11 @@ class Entry:
         """What `load` takes, and the question if the entry has one."""
         if self.is_file:
             return _contained(_parsed(text_of(self.content, self.place), self.place)), None
-        line = parse_document(self.content, self.place)
+        try:
+            line = parse_document(self.content, self.place)
+        except InputError as error:
+            # The parser sees this line alone, and `place` has its real number.
+            raise InputError(str(error).replace("line 1, column", "column", 1)) from None
         if not isinstance(line, Mapping):
             raise InputError(f"should be a mapping with name, question and snapshot, not {quoted(line)}")
         given = [key for key in SNAPSHOT_KEYS if key in line]

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 
 from preemption_planner.models.errors import InputError, quoted
 from preemption_planner.models.readers.documents import Location, name_of, read_text
@@ -12,6 +13,7 @@ from preemption_planner.models.readers.documents import Location, name_of, read_
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 20
 _WHOLE = re.compile(r"\+?([0-9]{1,15})(?:[.,]0{1,2})?")
+_EXPONENT = re.compile(r"[0-9](\.[0-9]{1,14})?e\+?(0?[0-9]|1[0-4])", re.IGNORECASE)
 _NO_VALUE = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 
 
@@ -33,7 +35,10 @@ class Row:
 
     def number(self, column: str) -> int:
         """`32.000` is refused: it is 32 in one country and 32,000 in the next."""
-        whole = _WHOLE.fullmatch(self.text(column))
+        text = self.text(column)
+        if _EXPONENT.fullmatch(text) and not Decimal(text) % 1:
+            return int(Decimal(text))
+        whole = _WHOLE.fullmatch(text)
         if not whole:
             raise self.fault(column, "is not a whole number in plain digits, such as 32000")
         return int(whole[1])

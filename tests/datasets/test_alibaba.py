@@ -76,6 +76,7 @@ def test_sizes_and_gpu_models_are_kept_and_the_ask_does_not_fit(tmp_path):
         (lambda text: "sep=;\nExport of 3 May\n\n" + text.replace(",", ";") + ";;;;\n", "utf-8"),
         (lambda text: text.replace(",", ", ").replace("cpu_milli", "CPU milli"), "utf-8"),
         (lambda text: text.replace(",4096,", ",4096.0,"), "utf-8"),
+        (lambda text: text.replace(",4096,", ",4.096E+03,").replace(",8000,", ",8e3,"), "utf-8"),
     ],
 )
 def test_files_back_from_a_spreadsheet(tmp_path, change, encoding):
@@ -89,6 +90,8 @@ def test_files_back_from_a_spreadsheet(tmp_path, change, encoding):
         ({"nodes": NODES.replace("16000", "16.000")}, "line 2: cpu_milli: '16.000' is not a whole number"),
         ({"nodes": NODES.replace("16000", "16,000")}, "line 2: has 6 cells"),
         ({"nodes": NODES.replace("\nb,", "\na,")}, "line 3: sn: 'a' is there twice"),
+        ({"nodes": NODES + "Total,56000,229376,6,\n"}, "line 5: sn: 'Total' has GPUs but no model"),
+        ({"nodes": NODES.replace(",2,T4", ",2.5e0,T4")}, "gpu: '2.5e0' is not a whole number"),
         ({"nodes": NODES.replace(",model", ",kind")}, "has no column 'model'"),
         ({"nodes": NODES.split("\n")[0]}, "has no rows"),
         ({"nodes": NODES.rsplit("c,", 1)[0]}, "has 2 nodes, fewer than the 3"),

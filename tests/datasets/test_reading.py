@@ -90,6 +90,7 @@ def test_lines_may_hold_state_dumps():
         (b'{"name": "x", "snapshot": ' + b"[" * 100_000, "deep"),
         (b"[1, 2]", "should be a mapping"),
         (b"{", "cut off"),
+        (b'{"name": "x" "snapshot": {}}', ": column 14: not valid JSON"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
