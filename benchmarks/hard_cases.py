@@ -23,7 +23,8 @@ def _outcome(best: Plan) -> str:
     if best.bound is None:
         return f"{best.cost.victims:,} victims, proven"
     flagged = best.cost.opt_out + best.cost.originators
-    return f"{best.cost.victims:,} victims{f' ({flagged} flagged)' * bool(flagged)}, bound {best.bound.victims:,}"
+    among = f" ({flagged} flagged)" if flagged else ""
+    return f"{best.cost.victims:,} victims{among}, bound {best.bound.victims:,}"
 
 
 def hard_families() -> None:
