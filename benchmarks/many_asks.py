@@ -1,14 +1,13 @@
 """Many asks planned together, beside one optimal plan after another, on synthetic full clusters."""
 
 import argparse
-import resource
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from multiprocessing import get_context
 from typing import Any
 
+from measuring import peak_megabytes, timed
 from tabulate import tabulate
 
 from preemption_planner import check, compare, load, plan
@@ -20,7 +19,7 @@ from preemption_planner.together.brief import Brief, Draft
 from preemption_planner.together.in_turn import in_turn
 
 Raw = dict[str, Any]
-MOST_MEMORY = 3e9
+MOST_MEGABYTES = 3000
 
 
 def as_one_gang(raw: Raw) -> None:
@@ -50,6 +49,10 @@ class Case:
     seed: int = 0
     variant: str = "plain"
 
+    @property
+    def title(self) -> str:
+        return f"{self.nodes} {self.variant} #{self.seed}"
+
     def snapshot(self) -> Snapshot:
         raw = large_cluster.snapshot(self.nodes, self.seed, self.asks, self.variant == "capped")
         changes: dict[str, Callable[[Raw], None]] = {"gang": as_one_gang, "shared": in_one_shared_leaf}
@@ -64,45 +67,61 @@ def cases(*, quick: bool) -> Iterator[Case]:
         yield Case(5000, 500, 60)
 
 
+def hurried_cases() -> Iterator[Case]:
+    for nodes, variant in (500, "plain"), (500, "capped"), (500, "shared"), (5000, "plain"):
+        yield from (Case(nodes, nodes // 10, limit, variant=variant) for limit in (0.5, 2))
+
+
+def keeps_time(case: Case, seconds: float) -> bool:
+    return seconds <= 1.1 * case.limit + 0.2
+
+
 def measure(case: Case) -> dict[str, Any]:
     snapshot = case.snapshot()
-    started = time.perf_counter()
-    best = plan(snapshot, asks="all", time_limit=case.limit)
-    seconds = time.perf_counter() - started
-    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    best, seconds = timed(plan, snapshot, asks="all", time_limit=case.limit)
+    megabytes = peak_megabytes()
     ledger = ledger_of(snapshot)
     brief = Brief(ledger, list(ledger.asks.values()), "victims")
-    started = time.perf_counter()
-    baseline = in_turn(brief, Draft(), Clock(float("inf")), ties=True)
+    baseline, its_seconds = timed(in_turn, brief, Draft(), Clock(float("inf")), ties=True)
     rows = [ledger.columns.row_of[victim.id] for victim in best.victims]
     ours, theirs = (*brief.unplaced(best.placements), *brief.tariff.key(rows)), brief.key(baseline)
     goals = {
         "legal": not check(snapshot, best),
         "all placed": not best.unplaced,
         "cost": ours < theirs if (case.nodes, case.variant) == (500, "plain") else ours <= theirs,
-        "time": seconds <= 1.1 * case.limit + 0.2,
-        "memory": memory <= MOST_MEMORY,
+        "time": keeps_time(case, seconds),
+        "memory": megabytes <= MOST_MEGABYTES,
     }
     return {
-        "cluster": f"{case.nodes} {case.variant} #{case.seed}",
+        "cluster": case.title,
         "placed": f"{len(best.placements)}/{case.asks}",
         "victims": best.cost.victims,
         "bound": "proven" if best.bound is None else best.bound.victims,
         "seconds": f"{seconds:.1f}/{case.limit:g}",
-        "MB": round(memory / 1e6),
+        "MB": round(megabytes),
         "one by one": f"{len(baseline.rows)} for {len(baseline.placements)}",
-        "its seconds": f"{time.perf_counter() - started:.1f}",
+        "its seconds": f"{its_seconds:.1f}",
         "missed": ", ".join(goal for goal, met in goals.items() if not met),
+    }
+
+
+def measure_hurried(case: Case) -> dict[str, Any]:
+    best, seconds = timed(plan, case.snapshot(), asks="all", time_limit=case.limit)
+    return {
+        "cluster": case.title,
+        "placed": f"{len(best.placements)}/{case.asks}",
+        "victims": best.cost.victims,
+        "seconds": f"{seconds:.2f}/{case.limit:g}",
+        "missed": "" if keeps_time(case, seconds) else "time",
     }
 
 
 def measure_comparison(case: Case, heuristic: str) -> dict[str, Any]:
     snapshot = case.snapshot()
-    started = time.perf_counter()
-    both = compare(snapshot, asks="all", heuristic=heuristic, time_limit=case.limit)
+    both, seconds = timed(compare, snapshot, asks="all", heuristic=heuristic, time_limit=case.limit)
     sides = {"its": both.heuristic_outcome, "best": both.optimal_outcome}
     return {
-        "cluster": f"{case.nodes} {case.variant} #{case.seed}",
+        "cluster": case.title,
         "heuristic": heuristic,
         "verdict": both.verdict,
         **{
@@ -110,7 +129,7 @@ def measure_comparison(case: Case, heuristic: str) -> dict[str, Any]:
             for side, of in sides.items()
             for figure in ("started", "victims")
         },
-        "seconds": f"{time.perf_counter() - started:.1f}",
+        "seconds": f"{seconds:.1f}",
     }
 
 
@@ -120,9 +139,12 @@ def main(*, quick: bool = False) -> bool:
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         rows = list(pool.map(measure, cases(quick=quick)))
         print(tabulate(rows, headers="keys"), end="\n\n", flush=True)
+        hurried = [] if quick else list(pool.map(measure_hurried, hurried_cases()))
+        if hurried:
+            print(tabulate(hurried, headers="keys"), end="\n\n", flush=True)
         names = ("yunikorn", "greedy", "yarn")
         print(tabulate(pool.map(measure_comparison, [Case(500, 50, 20)] * len(names), names), headers="keys"))
-    return not any(row["missed"] for row in rows)
+    return not any(row["missed"] for row in rows + hurried)
 
 
 if __name__ == "__main__":

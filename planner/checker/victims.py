@@ -85,7 +85,7 @@ class Losses:
     @cached_property
     def broken_budgets(self) -> dict[str, Fault]:
         """By the id of each victim that is in one."""
-        evicted, broken = {victim.id for victim in self.real}, {}
+        evicted, broken = {victim.id for victim in self.real}, dict[str, Fault]()
         for budget in self.ledger.snapshot.budgets:
             taken = evicted.intersection(budget.members)
             if len(taken) > budget.allowed:

@@ -88,4 +88,5 @@ class Drafter:
         except TimeoutError:
             return draft
         quick = first_fit(estimates, draft, asks, spared, clock)
-        return self.brief.best(Packing(estimates, spared, clock.part(0.85)).draft(draft, asks), quick)
+        packed = Packing(estimates, spared, clock.part(0.85)).draft(draft, asks)
+        return self.brief.best(first_fit(estimates, packed, asks, spared, clock), quick)

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from preemption_planner.models.columns import LARGEST_TOTAL, Floats, Ints
+from preemption_planner.models.columns import LARGEST_TOTAL, Floats, Ints, summed
 from preemption_planner.rules.cost import FRACTIONAL
 from preemption_planner.solver.bounds import MARGIN
 from preemption_planner.solver.clock import Clock
@@ -22,7 +22,8 @@ class Estimates:
     """`cost[node, total]` bounds one level of cost from below. With no level, all that fits is free.
 
     It ignores gangs, queue limits and what other nodes lose. It starts as a fractional cover;
-    `sharpen` makes it whole and minds the floors.
+    `sharpen` makes it whole and minds the floors. An application costs one in all, so each node that
+    it runs on is charged an equal part.
     """
 
     def __init__(self, patterns: Patterns, level: str | None, clock: Clock) -> None:
@@ -31,17 +32,38 @@ class Estimates:
         self._sharp: set[tuple[int, int]] = set()
         if level:
             rows = np.flatnonzero(patterns.pool)
+            sizes = [ledger.columns.size(kind)[rows] for kind in patterns.kinds]
+            weights = patterns.brief.tariff.column(level)[rows]
+            if level == "apps":
+                apps, app = ledger.columns.apps
+                _, first, part = np.unique(self._parts(rows), return_index=True, return_inverse=True)
+                rows, sizes = rows[first], [summed(part, size, len(first)) for size in sizes]
+                self._part_of_app = 1 / np.maximum(np.bincount(app[rows], minlength=len(apps)), 1)
+                weights = self._part_of_app[app[rows]]
             self._starts = np.searchsorted(ledger.node[rows], np.arange(len(ledger.nodes) + 1))
             # The last entry is the padding: it frees nothing.
-            sizes = [np.append(ledger.columns.size(kind)[rows], 0) for kind in patterns.kinds]
-            self._sizes, self._leaves = np.stack(sizes, axis=1), ledger.leaf[rows]
-            self._weights = np.append(patterns.brief.tariff.column(level)[rows], 1)
+            self._sizes = np.stack([np.append(size, 0) for size in sizes], axis=1)
+            self._weights, self._leaves = np.append(weights, 1), ledger.leaf[rows]
             self._cover_fractionally(clock)
         self.dearest = float(self.cost[patterns.fits].max(initial=0)) or 1.0
 
-    def rounded(self, least: Floats) -> Floats:
+    def _parts(self, rows: Ints) -> Ints:
+        """One number for each application on each node, in the order of the nodes."""
+        ledger = self.patterns.ledger
+        apps, app = ledger.columns.apps
+        return ledger.node[rows] * len(apps) + app[rows]
+
+    def paid(self, rows: Sequence[int]) -> float:
+        """What these victims cost, counted as the estimates count."""
+        if self.level == "apps":
+            parts = np.unique(self._parts(np.array(rows, np.int64)))
+            return float(self._part_of_app[parts % len(self._part_of_app)].sum())
+        return float(self.patterns.brief.tariff.figure(self.level, rows)) if self.level else 0
+
+    def rounded(self, least: Floats, *, whole_plan: bool = False) -> Floats:
         """A bound that was worked out in floats, made safe, and whole where the level is."""
-        return least * (1 - MARGIN) if self.level in FRACTIONAL else np.ceil(least * (1 - MARGIN))
+        fractional = self.level in FRACTIONAL or (self.level == "apps" and not whole_plan)
+        return least * (1 - MARGIN) if fractional else np.ceil(least * (1 - MARGIN))
 
     def sharpen(self, node: int, total: int) -> None:
         if not self.level or (node, total) in self._sharp:
@@ -66,7 +88,8 @@ class Estimates:
         """The floors that bind whichever ask takes a victim: their queue numbers, and slack by type."""
         patterns = self.patterns
         kinds = {patterns.brief.kind_of[key] for key in patterns.shape_of}
-        each = [kind.standing.floors for kind in kinds if kind.armed]
+        # An application that is hit need not lose all that it has on the node.
+        each = [kind.standing.floors for kind in kinds if kind.armed and self.level != "apps"]
         common = {}
         for path in set.intersection(*map(set, each)) if each else ():
             if slack := {name: room for floors in each for name, room in floors[path].slack}:

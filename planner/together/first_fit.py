@@ -19,11 +19,12 @@ NODES_TRIED = 3
 def first_fit(
     estimates: Estimates, start: Draft, asks: Sequence[Ask], spared: Sequence[int], clock: Clock
 ) -> Draft:
-    """Each ask gets a node to itself, the cheapest by estimate. Gangs may be left incomplete."""
+    """Each ask left out of `start` gets the unused node that looks cheapest. Gangs may be incomplete."""
     patterns, brief = estimates.patterns, estimates.patterns.brief
     alone = np.flatnonzero(patterns.counts.sum(axis=1) == 1)
     total_of = {int(patterns.counts[pattern].argmax()): patterns.total_of[pattern] for pattern in alone}
     untried = np.ones(len(estimates.cost), np.bool_)
+    untried[list(start.placements.values())] = False
 
     def turn(ask: Ask, ledger: Ledger, so_far: Draft) -> Draft | None:
         cost = estimates.cost[:, total_of[patterns.shape_of[ask.id]]]
@@ -38,5 +39,6 @@ def first_fit(
                 flagged = flagged or step
         return flagged
 
-    turns = [partial(turn, ask) for ask in asks if patterns.shape_of[ask.id] in total_of]
+    waiting = (ask for ask in asks if ask.id not in start.placements)
+    turns = [partial(turn, ask) for ask in waiting if patterns.shape_of[ask.id] in total_of]
     return play(brief, start, turns, clock, whole_gangs=False)

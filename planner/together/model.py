@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 from preemption_planner.models.scope import may_cancel
-from preemption_planner.rules.cost import Key
+from preemption_planner.rules.cost import Key, padded
 from preemption_planner.solver.clock import Clock
 from preemption_planner.solver.lexicographic import Level, minimise
-from preemption_planner.solver.model import padded, whole_levels
+from preemption_planner.solver.model import whole_levels
 from preemption_planner.solver.objective import cost_levels
 from preemption_planner.together.brief import REQUIRED, Brief, Draft
 from preemption_planner.together.capacity import constrain_whole_plan

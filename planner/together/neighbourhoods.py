@@ -7,7 +7,7 @@ from preemption_planner.rules.names import Rule
 from preemption_planner.rules.problem import Problem, lacking_on
 from preemption_planner.solver.clock import Clock
 from preemption_planner.solver.supply import Supply
-from preemption_planner.together.brief import Brief, Draft, Kind
+from preemption_planner.together.brief import Brief, Draft, Kind, keep_time
 from preemption_planner.together.model import improve
 from preemption_planner.together.scope import neighbourhood
 
@@ -23,16 +23,17 @@ class Neighbourhoods:
         self.width = 3.0
         self._promising: dict[Kind, Ints] = {}
 
-    def promising(self, kind: Kind) -> Ints:
+    def promising(self, kind: Kind, clock: Clock) -> Ints:
         """Its nodes, by what one ask would cost there at least."""
         if kind not in self._promising:
+            keep_time(clock)
             ledger, size, nodes = self.brief.ledger, kind.ask.resources, np.flatnonzero(kind.nodes)
             problem = Problem(
                 ledger, nodes, list(size), lacking_on(ledger, nodes, size), {Rule.PURPOSE: kind.takeable}
             )
             tariff = self.brief.tariff
             bounds = (
-                Supply(problem, tariff).bounds(np.arange(len(nodes)), 0, tariff.levels)
+                Supply(problem, tariff).bounds(np.arange(len(nodes)), 0, tariff.levels, clock=clock)
                 if size
                 else nodes[:, None]
             )
@@ -56,7 +57,8 @@ class Neighbourhoods:
         kinds = list(dict.fromkeys([*waiting, *moving]))
         for number in rng.permutation(len(kinds))[: width + 1].tolist():
             kind = kinds[number]
-            fresh = self.promising(kind)[~np.isin(self.promising(kind), used)]
+            promising = self.promising(kind, clock)
+            fresh = promising[~np.isin(promising, used)]
             wanted = len(kind.asks) if kind.ask.gang and kind in waiting else 1 + width // len(kinds)
             nodes[self._some(fresh[: 3 * (wanted + width)], wanted)] = True
         found = improve(brief, neighbourhood(brief, draft, nodes, waiting, rng), draft, clock, work=WORK)

@@ -41,7 +41,7 @@ class Packing:
             master = Master(self.estimates, asks, self.extra).relax(columns, self.clock.part(0.5))
             columns = list(master.chosen)
             if best is not start and level and all(ask.id in best.placements for ask in asks):
-                paid = self.brief.tariff.figure(level, best.rows[len(start.rows) :])
+                paid = self.estimates.paid(best.rows[len(start.rows) :])
                 if paid <= self.estimates.rounded(np.array(master.cost)) * (1 + 1e-4):
                     break
             best = self.brief.best(best, self._dive(start, asks, master))
@@ -123,7 +123,7 @@ class Packing:
         extra = np.inf if step is None else 0.0
         # Room under a max is the same wherever the asks go, so another node would do no better.
         if step and level and strict and not problem.demands:
-            extra = float(brief.tariff.figure(level, step.rows)) - self.estimates.cost[node, total]
+            extra = self.estimates.paid(step.rows) - self.estimates.cost[node, total]
             extra += self.estimates.dearest * (not self.patterns.pool[list(step.rows)].all())
         if extra <= self.learnt[node, total] + 1e-6 * self.estimates.dearest:
             return step

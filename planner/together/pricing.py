@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from ortools.linear_solver import pywraplp
+from ortools.linear_solver import pywraplp  # type: ignore[import-untyped]
 
 from preemption_planner.models.columns import Floats, Ints
 from preemption_planner.models.entries import Ask
@@ -54,7 +54,8 @@ class Certificate:
         for key in sorted(patterns.shape_of, key=self.price_of):
             started[kind_of[key].rank] -= 1
             worth += self.price_of(key) if started[kind_of[key].rank] >= 0 else 0
-        return float(self.estimates.rounded(np.array(max(0.0, worth * (1 - MARGIN) - self.profit))))
+        least = max(0.0, worth * (1 - MARGIN) - self.profit)
+        return float(self.estimates.rounded(np.array(least), whole_plan=True))
 
 
 class Master:

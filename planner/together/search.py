@@ -8,9 +8,8 @@ import numpy as np
 
 from preemption_planner.models.columns import Mask
 from preemption_planner.models.entries import Ask
-from preemption_planner.rules.cost import FLAGS, FRACTIONAL, Key
+from preemption_planner.rules.cost import FLAGS, FRACTIONAL, Key, padded
 from preemption_planner.solver.clock import Clock
-from preemption_planner.solver.model import padded
 from preemption_planner.together.admission import Admission, Cut
 from preemption_planner.together.brief import Brief, Draft, keep_time
 from preemption_planner.together.drafting import Drafter
@@ -54,7 +53,11 @@ class Together:
     def cost_bound(self) -> Key:
         """For plans that start as many asks of each priority as the draft."""
         known = self._cost_bounds.get(self.brief.unplaced(self.draft.placements), ())
-        return min(max(known, padded(self.brief.tariff.levels, ())), self.brief.tariff.key(self.draft.rows))
+        levels, cost = self.brief.tariff.levels, self.brief.tariff.key(self.draft.rows)
+        bound = min(max(known, padded(levels, ())), cost)
+        # After a level that is still open, the solver's figures can pass the draft's own, which misleads.
+        passing = next((n for n, figure in enumerate(bound) if figure > cost[n]), len(bound))
+        return (*bound[:passing], *padded(levels, ())[passing:])
 
     @property
     def proven(self) -> bool:
@@ -121,7 +124,9 @@ class Together:
 
     def _pack(self, drafter: Drafter) -> None:
         levels = self.brief.tariff.levels
-        level = next((name for name in levels if name in FRACTIONAL), "victims") if levels else None
+        level = (
+            next((name for name in levels if name in (*FRACTIONAL, "apps")), "victims") if levels else None
+        )
         asks, clean = self._admitted(drafter), drafter.unflagged(level)
         pools = [clean] if (clean == drafter.pool).all() else [clean, drafter.pool]
         for pool in pools:
@@ -154,7 +159,7 @@ class Together:
         asks = [ask for ask in self._hopeful if ask.id in self.draft.placements]
         ceilings = np.unique(priority[clean])
         for _ in range(MOST_CEILINGS):
-            ceilings = ceilings[ceilings < brief.tariff.figure("top_priority", self.draft.rows)]
+            ceilings = ceilings[ceilings < int(brief.tariff.figure("top_priority", self.draft.rows))]
             if not len(ceilings) or self._over:
                 return
             ceiling = ceilings[(len(ceilings) - 1) // 2]

@@ -1,13 +1,20 @@
 """Plans that time cuts short, and the methods for large clusters, against the brute force."""
 
+import math
 from itertools import count
 from types import SimpleNamespace
 
 import pytest
 from judged import Judged
+from sketches import ask, node, pod, sketch
 
+from preemption_planner import load, plan
+from preemption_planner.datasets import large_cluster
+from preemption_planner.models.ledger import ledger_of
 from preemption_planner.solver import clock
 from preemption_planner.together import drafting, search
+from preemption_planner.together.brief import Brief
+from preemption_planner.together.packing import Packing
 
 OWN_FIGURE = {"lost-work": "lost_work", "priority": "top_priority", "apps": "apps", "resources": "resources"}
 TICK = 1000
@@ -54,6 +61,8 @@ def assert_honest(case, ticks):
     if case.relief or (best_placed and (ours[0] == best[0] or found.most_placeable is None)):
         least = tuple(map(float, best[1]))
         assert as_key(found.bound, case.objective) <= least
+    if found.most_placeable is not None:
+        assert found.bound.victims <= found.cost.victims
     return found
 
 
@@ -61,6 +70,26 @@ def assert_honest(case, ticks):
 def test_a_plan_cut_short_is_legal_and_its_bound_holds(about):
     cases = [Judged(seed, about) for seed in range(500, 540)]
     assert {assert_honest(case, ticks).proven for case in cases for ticks in (0, 8, 40)} == {True, False}
+
+
+def test_a_first_fit_starts_every_ask_if_packing_gets_no_time(monkeypatch):
+    monkeypatch.setattr(Packing, "draft", lambda self, start, asks: start)
+    monkeypatch.setattr(drafting, "in_turn", lambda brief, draft, clock, among: draft)
+    ledger = ledger_of(load(large_cluster.snapshot(40, 0, 10)))
+    brief = Brief(ledger, list(ledger.asks.values()), "victims")
+    drafter = drafting.Drafter(brief, brief.line)
+    draft = drafter.draft(brief.line, "victims", drafter.unflagged("victims"), clock.Clock(math.inf))
+    assert len(draft.placements) == 10 and brief.is_legal(draft)
+
+
+def test_an_application_on_many_nodes_counts_once_in_the_bound(monkeypatch):
+    treat_as_large(monkeypatch)
+    nodes = [node(f"n{n}", 4) for n in range(6)]
+    pods = [pod(f"wide{n}", 1, on=f"n{n}", app="wide", count=2) for n in range(6)]
+    pods += [pod(f"own{n}", 2, on=f"n{n}") for n in range(6)]
+    snapshot = load(sketch(nodes, pods, [ask("w", 2, count=4)]))
+    found = plan(snapshot, asks="all", objective="apps", time_limit=600 * TICK)
+    assert (len(found.placements), found.apps_hit, (found.bound or found.cost).apps) == (4, ["wide"], 1)
 
 
 def test_packing_and_its_prices_agree_with_brute_force(monkeypatch):
