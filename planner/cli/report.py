@@ -137,7 +137,7 @@ def command(datasets: tuple[str, ...], form: str, fail_on: list[str], html: str 
         given["jobs"] or (None if given["dask"] else _cores()), given["dask"], given["case_timeout"]
     )
     if html is not None:
-        refuse_unwritable(html)
+        refuse_unwritable(html, [*datasets, given["resume"], given["baseline"], given["queues"]])
     with ExitStack() as stack:
         with _progress(selection.count()) as step:
             run = stack.enter_context(

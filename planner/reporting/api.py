@@ -57,7 +57,7 @@ def report(
     own_files = [path for path in (resume, baseline, html, queues) if isinstance(path, str | os.PathLike)]
     selection = Selection(_flattened(datasets), _several(families), _several(skip_families), own_files)
     if html is not None:
-        refuse_unwritable(html)
+        refuse_unwritable(html, [*selection.datasets, resume, baseline, queues])
     with finished_run(selection, settings, Workforce(jobs, dask, case_timeout), resume, baseline) as run:
         if html is not None:
             from preemption_planner.reporting.page import report_page

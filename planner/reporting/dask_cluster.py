@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from preemption_planner.datasets.entry import Entry
-from preemption_planner.models.errors import InputError, PlannerError, ServerError
+from preemption_planner.models.errors import InputError, PlannerError, ServerError, quoted
 from preemption_planner.reporting.answering import Packed, answer_entry, failed
 from preemption_planner.reporting.settings import Settings, own_code
 from preemption_planner.reporting.workers import Finished, Task
@@ -25,6 +25,7 @@ def on_dask(tasks: Iterable[Task], settings: Settings, cluster: Any) -> Finished
         try:
             client: Any = cluster
             if isinstance(cluster, str):
+                _refuse_malformed(cluster)
                 client = stack.enter_context(Client(cluster, set_as_default=False))  # type: ignore[no-untyped-call]
             client.wait_for_workers(1, timeout=_WAIT_FOR_WORKERS)
             # Dask blames every task that a dying worker held. Run alone, only the guilty one fails again.
@@ -39,6 +40,18 @@ def on_dask(tasks: Iterable[Task], settings: Settings, cluster: Any) -> Finished
             raise
         except Exception as error:
             raise ServerError(f"the Dask cluster failed: {type(error).__name__}: {error}") from error
+
+
+def _refuse_malformed(address: str) -> None:
+    """Dask's client would wait a minute, and then log a traceback."""
+    from distributed.comm.addressing import get_address_host_port
+
+    try:
+        host, _ = get_address_host_port(address)
+    except ValueError:
+        host = ""
+    if not host:
+        raise InputError(f"a Dask scheduler's address looks like tcp://HOST:8786, not {quoted(address)}")
 
 
 def _through(client: Any, tasks: Iterable[Task], settings: Settings, killers: list[Task]) -> Finished:

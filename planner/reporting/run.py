@@ -166,8 +166,10 @@ def _refuse_if_empty(summary: Summary) -> None:
     raise InputError("there are no cases to report on")
 
 
-def refuse_unwritable(path: Location) -> None:
-    """Before a long run, not after it."""
+def refuse_unwritable(path: Location, others: Iterable[object]) -> None:
+    """Before a long run, not after it. `others` are the run's datasets and files, which must survive."""
     target = Path(path).resolve()
+    if any(isinstance(other, str | os.PathLike) and Path(other).resolve() == target for other in others):
+        raise InputError(f"cannot write the page to {path}: this run reads that file")
     if target.is_dir() or not os.access(target if target.exists() else target.parent, os.W_OK):
         raise InputError(f"cannot write {path}: it is a folder, or its folder is missing or read-only")

@@ -224,6 +224,14 @@ def test_dask_workers_must_run_the_same_code(sample, cluster, monkeypatch):
 
 
 @pytest.mark.dask
+@pytest.mark.parametrize("address", ["nonsense://", "scheduler", "tcp://scheduler:port", ""])
+def test_a_malformed_address_is_bad_input(sample, monkeypatch, address):
+    monkeypatch.setattr("distributed.Client", lambda *_, **__: pytest.fail("it tried to connect"))
+    with pytest.raises(InputError, match="looks like tcp://HOST:8786"):
+        report(sample[:1], dask=address)
+
+
+@pytest.mark.dask
 def test_a_stopped_scheduler_is_an_unreadable_server(sample, dataset, cluster, run):
     import dask
 

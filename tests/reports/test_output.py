@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -128,6 +129,15 @@ def test_a_baseline_catches_each_case_that_got_worse(sample, dataset, run, basel
     assert outcome.exit_code == 1
     assert worse >= {case["name"] for case in sample if case["verdict"] in ("optimal", "excess")}
     assert not worse & {case["name"] for case in sample if case["verdict"] in ("missed", "short", "illegal")}
+
+
+def test_the_page_never_replaces_an_input(sample, dataset, run, baseline):
+    path = Path(dataset(sample[:2]))
+    for victim in (path, baseline):
+        before = victim.read_bytes()
+        outcome = run("report", path, "--baseline", baseline, "--html", victim)
+        assert (outcome.exit_code, victim.read_bytes()) == (2, before)
+        assert "this run reads that file" in outcome.stderr
 
 
 def test_the_same_verdict_at_a_higher_cost_is_a_regression(sample, baseline):
