@@ -107,7 +107,7 @@ class Minimizer:
         return False
 
     def _is_repeat(self, trial: Snapshot) -> bool:
-        """Near the end many cuts give the same snapshot. A success never comes again, as nothing grows back."""
+        """Near the end many cuts give the same snapshot. A success never comes again: nothing grows back."""
         if len(trial.allocations) + len(trial.asks) + len(trial.nodes) > _SMALL:
             return False
         known, text = len(self._tried), trial.model_dump_json()

@@ -14,7 +14,8 @@ NODES = "sn,cpu_milli,memory_mib,gpu,model\na,16000,65536,2,T4\nb,32000,131072,4
 PODS = (
     "name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec,qos,pod_phase,creation_time,deletion_time,scheduled_time\n"
     + "".join(
-        f"pod-{n},{2000 + n % 3 * 1500},4096,{min(1, n % 5)},{[1000, 470][n % 2]},{['', 'T4', 'V100|A10', ''][n % 4] * bool(n % 5)},"
+        f"pod-{n},{2000 + n % 3 * 1500},4096,{min(1, n % 5)},{[1000, 470][n % 2]},"
+        f"{['', 'T4', 'V100|A10', ''][n % 4] * bool(n % 5)},"
         f"{['BE', 'LS', 'BE', 'Burstable', 'LS', 'BE', 'Guaranteed'][n % 7]},Running,{n},{900 + n * 50},\n"
         for n in range(80)
     )

@@ -57,7 +57,8 @@ def test_a_case_depends_on_the_seed_and_not_on_the_count():
 
 
 def test_another_process_writes_the_same_cases():
-    code = f"import json, preemption_planner as p; print(json.dumps([list(p.generate(f, count=2)) for f in {list(FAMILIES)}]))"
+    cases = f"[list(p.generate(family, count=2)) for family in {list(FAMILIES)}]"
+    code = f"import json, preemption_planner as p; print(json.dumps({cases}))"
     printed = subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": "7"})
     assert json.loads(printed) == [list(generate(family, count=2)) for family in FAMILIES]
 

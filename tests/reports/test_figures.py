@@ -36,8 +36,14 @@ def test_the_recorded_cases_give_the_recorded_figures(run):
     document = json.loads(run("report", "recorded", "--format", "json").stdout)
     summary = document["summary"]
     assert summary["verdicts"] == {
-        "agreed": 1018, "optimal": 262, "excess": 340, "missed": 224, "short": 202, "illegal": 47, "unknown": 0,
-    }  # fmt: skip
+        "agreed": 1018,
+        "optimal": 262,
+        "excess": 340,
+        "missed": 224,
+        "short": 202,
+        "illegal": 47,
+        "unknown": 0,
+    }
     assert (summary["cases"], summary["heuristic_victims"], summary["optimal_victims"]) == (2093, 1334, 838)
     assert (summary["unproven"], summary["bad_cases"]) == (0, 0)
     expected = [(case["name"], case["verdict"]) for case in recorded() if "verdict" in case]

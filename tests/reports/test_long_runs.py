@@ -73,9 +73,7 @@ def test_nothing_but_bad_cases_is_bad_input(dataset, run):
 
 
 @pytest.mark.parametrize("stop", ["interrupt", "kill"])
-def test_a_stopped_run_resumes_with_nothing_lost_or_redone(
-    sample, dataset, start, run, rivals, tmp_path, stop
-):
+def test_a_stopped_run_resumes_with_nothing_lost_or_redone(sample, dataset, start, tmp_path, stop):
     log, gate, hung = tmp_path / "log", tmp_path / "gate", tmp_path / "log.hung"
     command = ["report", dataset(marked(sample[:10], hang=6)), "--heuristic", UNRULY, "--format", "json"]
     command += ["--option", f"log={log}", "--option", f"gate={gate}", "--resume", tmp_path / "run.db"]
@@ -90,11 +88,11 @@ def test_a_stopped_run_resumes_with_nothing_lost_or_redone(
     assert (output, "Traceback" in errors) == ("", False)
     assert first.returncode == (130 if stop == "interrupt" else -signal.SIGKILL)
     gate.touch()
-    second = run(*command, "--jobs", 2)
+    output, errors = start(*command, "--jobs", 2).communicate()
     names = [case["name"] for case in sample[:10]]
-    assert [result["name"] for result in json.loads(second.stdout)["results"]] == names
+    assert [result["name"] for result in json.loads(output)["results"]] == names
     assert sorted(log.read_text().split()) == sorted(names)
-    assert "resumed: 6 " in second.stderr
+    assert "resumed: 6 " in errors
 
 
 def test_resuming_redoes_what_has_changed_and_only_that(sample, tmp_path, rivals):
@@ -134,7 +132,8 @@ def test_an_edited_heuristic_is_run_afresh(sample, dataset, tmp_path, monkeypatc
     front, helper = f"front_{edited}", f"helper_{edited}"
     (tmp_path / f"{helper}.py").write_text("from preemption_planner import Plan\n")
     (tmp_path / f"{front}.py").write_text(
-        f"from {helper} import Plan\ndef mine(snapshot, question): return Plan(question=question, status='blocked')\n"
+        f"from {helper} import Plan\n"
+        "def mine(snapshot, question): return Plan(question=question, status='blocked')\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
     command = ["report", dataset(sample[:2]), "--heuristic", f"{front}:mine", "--resume", tmp_path / "run.db"]

@@ -118,7 +118,8 @@ def test_gangs_and_unsound_plans_can_be_drawn(rivals):
 
 
 def test_the_library_imports_no_plotting_or_cluster_code():
-    code = "import sys; from preemption_planner import *; print(callable(report), {'matplotlib', 'dask'} & set(sys.modules))"
+    code = "import sys; from preemption_planner import *; "
+    code += "print(callable(report), {'matplotlib', 'dask'} & set(sys.modules))"
     assert (
         subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
         == "True set()\n"
