@@ -48,6 +48,6 @@ def _explaining(family: str) -> float:
 
 
 def explanations() -> None:
-    for family in ("plain", "capped", *(name for name in FAMILIES if name.startswith("blocked"))):
+    for family in ("plain", "capped", *FAMILIES):
         seconds = fresh(_explaining, family)
         show(f"explain, {family}", f"{seconds:.2f} s", "< 5 s", seconds < 5)

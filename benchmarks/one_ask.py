@@ -105,6 +105,7 @@ def _command(*arguments: object) -> float:
 
 def _all_different(path: Path) -> float:
     document, rng = json.loads(path.read_text()), random.Random(0)
+    del document["asks"][100:]
     for ask in document["asks"]:
         cpu = rng.randrange(4000, 24000, 10)
         ask["resources"] = {"cpu": f"{cpu}m", "memory": f"{cpu * rng.randint(30, 50) // 10}Mi", "pods": 1}
@@ -115,7 +116,7 @@ def pending_asks() -> None:
     with cluster_file(asks=1000) as path:
         seconds = _command("compare", path)
         show("the compare command, 1,000 asks", f"{seconds:.1f} s, loading included", "< 60 s", seconds < 60)
-        show("  with no two asks of one size", f"{fresh(_all_different, path):.1f} s")
+        show("  100 asks, no two of one size", f"{fresh(_all_different, path):.1f} s")
 
 
 def growth() -> None:

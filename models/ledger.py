@@ -38,8 +38,10 @@ class Ledger:
         self.snapshot = snapshot
         self.now = snapshot.now
         same = {part for part in _PARTS if like and getattr(like.snapshot, part) is getattr(snapshot, part)}
-        columns: Columns = like.columns if like and "allocations" in same else Columns(snapshot.allocations)
-        self.columns = columns
+        self.columns: Columns = (
+            like.columns if like and "allocations" in same else Columns(snapshot.allocations)
+        )
+        columns = self.columns
         self.fleet: Fleet = like.fleet if like and "nodes" in same else Fleet(snapshot.nodes)
         self.tree: QueueTree = like.tree if like and "queues" in same else QueueTree(snapshot.queues)
         self.nodes, self.node_number, self.capacity = self.fleet.nodes, self.fleet.number, self.fleet.capacity

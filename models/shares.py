@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from preemption_planner.models.amounts import total
-from preemption_planner.models.columns import Mask
+from preemption_planner.models.columns import Mask, summed
 from preemption_planner.models.ledger import Ledger, ledger_of
 from preemption_planner.models.scope import effective_max
 
@@ -60,11 +60,18 @@ def owned_by(ledger: Ledger, user: str) -> Mask:
 
 def user_usage(ledger: Ledger, leaf: str) -> dict[str, dict[str, int]]:
     """Each user's usage in the leaf."""
-    sizes: dict[str, list[dict[str, int]]] = {user: [] for user in users_in(ledger, leaf)}
-    running = [ledger.columns.rows[row] for row in np.flatnonzero(ledger.under(leaf) & ledger.live).tolist()]
-    for pod in (*running, *(ask for ask in ledger.started if ask.queue == leaf)):
-        sizes[pod.user].append(pod.resources)
-    return {user: total(parts) for user, parts in sizes.items()}
+    columns, rows = ledger.columns, np.flatnonzero(ledger.under(leaf) & ledger.live)
+    owners, owner = columns.owners
+    parts: dict[str, list[dict[str, int]]] = {user: [] for user in users_in(ledger, leaf)}
+    for kind in columns.types:
+        sums = summed(owner[rows], columns.size(kind)[rows], len(owners)).tolist()
+        for (user, _), amount in zip(owners, sums, strict=True):
+            if amount:
+                parts[user].append({kind: amount})
+    for ask in ledger.started:
+        if ask.queue == leaf:
+            parts[ask.user].append(ask.resources)
+    return {user: total(sizes) for user, sizes in parts.items()}
 
 
 def share_of(ledger: Ledger, leaf: str, user: str) -> dict[str, int]:

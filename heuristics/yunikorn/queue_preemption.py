@@ -39,6 +39,14 @@ class Attempt:
 
 
 def attempt_preemption(ledger: Ledger, ask: Ask, ties: TieOrder = TieOrder.BY_ID) -> Attempt:
+    """The last attempt is kept: the search for the cause of a loss asks for it again."""
+    last: dict[TieOrder, Attempt] = ledger.remember("last attempt", dict)
+    if ties not in last or last[ties].ask is not ask or last[ties].candidates.ledger is not ledger:
+        last[ties] = _attempt(ledger, ask, ties)
+    return last[ties]
+
+
+def _attempt(ledger: Ledger, ask: Ask, ties: TieOrder) -> Attempt:
     candidates = find_candidates(ledger, ask, ties)
     attempt = Attempt(ask, candidates, _passes_gate(candidates, ask))
     if not attempt.passed_gate:

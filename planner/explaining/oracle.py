@@ -15,6 +15,8 @@ from preemption_planner.together.search import Together
 T = TypeVar("T")
 # One hard trial may take this much of the time, and gets a little even when none is left.
 SHARE_OF_TIME, LEAST_SECONDS = 0.1, 0.25
+# However short the limit, a search gets the time for this many hard trials.
+FEWEST_TRIALS = 8
 
 
 class Oracle:
@@ -22,6 +24,12 @@ class Oracle:
 
     def __init__(self, seconds: float, least: float = LEAST_SECONDS) -> None:
         self.clock, self.unsure, self._least = Clock(seconds), False, least
+        self._patience = Clock(max(seconds, FEWEST_TRIALS * least))
+
+    def gives_up(self) -> bool:
+        """Whether a search that can do without more trials should."""
+        self.unsure |= self._patience.expired
+        return self._patience.expired
 
     def has_plan(self, request: Request, waived: Waived = NONE_WAIVED) -> bool | None:
         """None if time ran out first."""

@@ -40,10 +40,11 @@ def remedies_for(request: Request, heuristic: Heuristic, oracle: Oracle) -> list
     remedies: list[Remedy] = []
     trials = Trials(subject, oracle)
     for chosen in trials.choices(levers):
-        if remedies and oracle.clock.expired:
-            oracle.unsure = True
+        setting = trials.tightened(chosen)
+        seconds = min(request.time_limit, max(1, oracle.clock.left / MOST_REMEDIES))
+        remedies += _verified(replace(request, time_limit=seconds), heuristic, setting)
+        if remedies and oracle.gives_up():
             break
-        remedies += _verified(request, heuristic, trials.tightened(chosen))
     if not remedies:
         patient = Trials(subject, Oracle(0, PATIENT_SECONDS))
         chosen = irreducible([lever for lever in levers if lever.family in ALWAYS_ENOUGH], patient.suffice)
@@ -85,6 +86,9 @@ class Trials:
     def works(self, setting: Setting) -> bool:
         key = frozenset(setting.items())
         if key not in self._known:
+            # A no only ever leaves a remedy larger than it need be.
+            if self.oracle.gives_up():
+                return False
             edits = edits_of(setting)
             removals = [edit for edit in edits if edit.section == "allocations"]
             gone = tuple(name for edit in removals for name in edit.names)
@@ -97,25 +101,24 @@ class Trials:
     def suffice(self, levers: Sequence[Lever]) -> bool:
         return bool(levers) and self.works({lever: lever.extreme for lever in levers})
 
-    def choices(self, levers: Sequence[Lever]) -> list[list[Lever]]:
+    def choices(self, levers: Sequence[Lever]) -> Iterator[list[Lever]]:
         """Changes of one kind first. Then combinations of the kinds that are not enough alone."""
         families = {f: [lever for lever in levers if lever.family is f] for f in Family}
         alone = [family for family, own in families.items() if self.suffice(own)]
         # Room can always be bought, so that remedy keeps its place however many others there are.
         shown = alone if len(alone) <= MOST_REMEDIES else [*alone[: MOST_REMEDIES - 1], alone[-1]]
-        found = [irreducible(families[family], self.suffice) for family in shown]
-        if len(found) + MOST_COMBINED <= MOST_REMEDIES:
+        yield from (irreducible(families[family], self.suffice) for family in shown)
+        if len(shown) + MOST_COMBINED <= MOST_REMEDIES:
             combined = self._combinations([lever for lever in levers if lever.family not in alone])
-            simple = (c for c in combined if not found or len({lever.lead for lever in c}) <= MOST_CLAUSES)
-            found += sorted(simple, key=len)[:MOST_COMBINED]
-        return found
+            simple = (c for c in combined if not shown or len({lever.lead for lever in c}) <= MOST_CLAUSES)
+            yield from sorted(simple, key=len)[:MOST_COMBINED]
 
     def _combinations(self, levers: Sequence[Lever]) -> Iterator[list[Lever]]:
         """Each one found is followed by those that do without one of its kinds."""
         bans: list[set[Family]] = [set()]
         seen: list[set[Family]] = []
         for tried, banned in enumerate(bans):
-            if tried == MOST_COMBINATIONS_TRIED or (seen and self.oracle.clock.expired):
+            if tried == MOST_COMBINATIONS_TRIED:
                 return
             pool = [lever for lever in levers if lever.family not in banned]
             if self.suffice(pool):

@@ -56,7 +56,7 @@ def _most_useful(cover: Cover, weights: list[Fraction]) -> list[int]:
     """For a long cover, the positions on which each floor's slack is best spent."""
     if len(cover.units) <= LONG_COVER:
         return []
-    taken = Rations(cover).most_profitable(cover.gives @ np.array(weights, np.float64))
+    taken = Rations(cover).most_profitable(cover.gives.astype(np.float64) @ np.array(weights, np.float64))
     return np.flatnonzero(taken == 1).tolist()
 
 

@@ -16,6 +16,11 @@ from preemption_planner.solver.clock import Clock
 BLOCK_SLOTS = 200_000
 
 
+def _numbered(keys: Ints, below: int) -> tuple[Ints, Ints]:
+    """A list that has each key once, and each key's place in it. Where keys are dense it needs no sort."""
+    return (np.arange(below), keys) if below <= 8 * len(keys) else np.unique(keys, return_inverse=True)
+
+
 class Supply:
     """An *entry* is one unit on one site: a gang has an entry on every node where it runs."""
 
@@ -129,7 +134,8 @@ class Supply:
         problem, ledger = self.problem, self.problem.ledger
         enough = np.ones(len(problem.nodes), np.bool_)
         for kind, need in zip(problem.kinds, problem.need.T, strict=True):
-            enough &= self._within_floors(self._rows, self._row_sites, len(need), kind) >= need
+            left = (enough & (need > 0))[self._row_sites]
+            enough &= self._within_floors(self._rows[left], self._row_sites[left], len(need), kind) >= need
         for demand in problem.demands:
             rows = np.flatnonzero(problem.evictable & demand.scope(ledger))
             enough &= self._within_floors(rows, np.zeros_like(rows), 1, demand.kind) >= demand.amount
@@ -149,7 +155,7 @@ class Supply:
                 rate = np.zeros(groups)
                 np.maximum.at(rate, floor, size / np.maximum(ledger.columns.size(other)[rows], 1e-20))
                 cap = np.maximum(cap, rate * [slack.get(other, 0) for slack in (*slacks, {})])
-            keys, group = np.unique(site * groups + floor, return_inverse=True)
+            keys, group = _numbered(site * groups + floor, sites * groups)
             given = np.minimum(np.bincount(group, size, len(keys)), cap[keys % groups])
             most = np.minimum(most, np.bincount(keys // groups, given, sites))
         return most * (1 + MARGIN)
