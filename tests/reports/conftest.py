@@ -1,4 +1,3 @@
-import gc
 import json
 import subprocess
 import sys
@@ -12,15 +11,6 @@ from preemption_planner import compare, load
 from preemption_planner.cli.main import cli
 
 HERE = Path(__file__).parent
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _cases_out_of_the_collectors_way():
-    """Every full collection would walk all the recorded cases again."""
-    recorded()
-    gc.freeze()
-    yield
-    gc.unfreeze()
 
 
 @pytest.fixture
