@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from gzip import GzipFile
 from pathlib import Path
@@ -59,3 +59,12 @@ def write_document(path: str | os.PathLike[str], document: object) -> None:
     """YAML if the name says so, otherwise JSON."""
     is_yaml = str(path).lower().removesuffix(".gz").endswith((".yaml", ".yml"))
     write_text(path, as_yaml(document) if is_yaml else as_json(document))
+
+
+def refuse_unwritable(path: str | os.PathLike[str], others: Iterable[object]) -> None:
+    """Before a long run, not after it. `others` are the run's inputs, which must survive."""
+    target = Path(path).resolve()
+    if any(isinstance(other, str | os.PathLike) and Path(other).resolve() == target for other in others):
+        raise InputError(f"cannot write the page to {path}: this run reads that file")
+    if target.is_dir() or not os.access(target if target.exists() else target.parent, os.W_OK):
+        raise InputError(f"cannot write {path}: it is a folder, or its folder is missing or read-only")

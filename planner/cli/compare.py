@@ -35,10 +35,12 @@ def command(
     """
     from preemption_planner.comparison import compare_with
     from preemption_planner.heuristic_choice import heuristic_for
-    from preemption_planner.models.files import write_text
+    from preemption_planner.models.files import refuse_unwritable, write_text
     from preemption_planner.request import requests_for
     from preemption_planner.tables.comparisons import comparisons_table
 
+    if html is not None:
+        refuse_unwritable(html, [source.snapshot, source.queues, source.ca_file])
     chosen = heuristic_for(heuristic, options)
     ledger = source.ledger(rewound=rewind)
     requests = requests_for(ledger, asked.questions(ledger, chosen), objective, time_limit)

@@ -1,6 +1,7 @@
 """The `preemption-planner` command, and its exit statuses."""
 
 import io
+import os
 import sys
 from importlib import import_module
 from typing import Any
@@ -63,4 +64,9 @@ def cli() -> None:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    cli()
+    try:
+        cli()
+    except OSError as error:
+        # Such as a full disk under standard output. What is still buffered would fail again on exit.
+        click.echo(f"error: {printable(str(error))}", err=True)
+        os._exit(BAD_INPUT)

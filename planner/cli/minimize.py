@@ -8,7 +8,6 @@ import click
 
 from preemption_planner.cli import options as shared
 from preemption_planner.cli.output import warn
-from preemption_planner.cli.report import find_heuristics_here
 from preemption_planner.cli.source import Source, snapshot_source
 
 if TYPE_CHECKING:
@@ -73,7 +72,6 @@ def command(
     from preemption_planner.minimizing.writing import case_yaml
     from preemption_planner.models.files import write_document, write_text
 
-    find_heuristics_here([heuristic])
     with redirect_stdout(sys.stderr):
         chosen = heuristic_for(heuristic, options)
     ledger = source.ledger(rewound=rewind)

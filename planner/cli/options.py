@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+import os
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import wraps
@@ -30,10 +32,20 @@ time_limit_option = click.option(
     show_default=True,
     help="For each question.",
 )
+
+
+def findable_here(_context: click.Context, _option: click.Parameter, names: Sequence[str]) -> Sequence[str]:
+    """Unlike `python`, an installed command does not look for `module:function` in the current folder."""
+    if ":" in "".join(names) and os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    return names
+
+
 heuristic_option = click.option(
     "--heuristic",
     metavar="NAME",
     default="yunikorn",
+    callback=findable_here,
     show_default=True,
     help="yunikorn, yunikorn-3501, yarn, greedy, or module:function.",
 )

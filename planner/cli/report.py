@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from time import monotonic
 from typing import TYPE_CHECKING, Any
@@ -28,12 +28,6 @@ def _findings(_context: click.Context, _option: click.Parameter, texts: tuple[st
 def _cores() -> int:
     """Those that this process may use, where the system tells."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def find_heuristics_here(heuristics: Iterable[str]) -> None:
-    """Unlike `python`, an installed command does not look for modules in the current folder."""
-    if any(":" in name for name in heuristics) and os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
 
 
 @contextmanager
@@ -79,6 +73,7 @@ def _failures(summary: "Summary", fail_on: list[str]) -> list[str]:
     metavar="NAME",
     multiple=True,
     default=["yunikorn"],
+    callback=shared.findable_here,
     show_default=True,
     help="yunikorn, yunikorn-3501, yarn, greedy, or module:function. Repeatable.",
 )
@@ -118,12 +113,11 @@ def command(datasets: tuple[str, ...], form: str, fail_on: list[str], html: str 
     DATASET is a folder of snapshots, a JSON-lines file of cases, - for standard input, or a bundled name:
     recorded, recorded-shrink or scenarios.
     """
-    from preemption_planner.models.files import write_text
+    from preemption_planner.models.files import refuse_unwritable, write_text
     from preemption_planner.reporting.formats import FORMATS
-    from preemption_planner.reporting.run import Selection, Workforce, finished_run, refuse_unwritable
+    from preemption_planner.reporting.run import Selection, Workforce, finished_run
     from preemption_planner.reporting.settings import Settings, portable_queues
 
-    find_heuristics_here(given["heuristics"])
     reading = {
         "queues": portable_queues(given["queues"]),
         "partition": given["partition"],

@@ -6,11 +6,11 @@ from typing import Any
 
 from preemption_planner.datasets.reading import Dataset
 from preemption_planner.heuristic_choice import UserHeuristic
-from preemption_planner.models.files import write_text
+from preemption_planner.models.files import refuse_unwritable, write_text
 from preemption_planner.models.readers.config_files import Queues
 from preemption_planner.models.readers.documents import Location
 from preemption_planner.reporting.results import Report
-from preemption_planner.reporting.run import Selection, Workforce, finished_run, refuse_unwritable
+from preemption_planner.reporting.run import Selection, Workforce, finished_run
 from preemption_planner.reporting.settings import Settings, portable_queues
 
 

@@ -1,7 +1,6 @@
 """One run over datasets, from their entries to a full journal and its totals."""
 
 import hashlib
-import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -164,12 +163,3 @@ def _refuse_if_empty(summary: Summary) -> None:
     if summary.errors:
         raise InputError(f"no case could be answered; the first error: {summary.errors[0].error}")
     raise InputError("there are no cases to report on")
-
-
-def refuse_unwritable(path: Location, others: Iterable[object]) -> None:
-    """Before a long run, not after it. `others` are the run's datasets and files, which must survive."""
-    target = Path(path).resolve()
-    if any(isinstance(other, str | os.PathLike) and Path(other).resolve() == target for other in others):
-        raise InputError(f"cannot write the page to {path}: this run reads that file")
-    if target.is_dir() or not os.access(target if target.exists() else target.parent, os.W_OK):
-        raise InputError(f"cannot write {path}: it is a folder, or its folder is missing or read-only")

@@ -6,6 +6,7 @@ import pytest
 from cases import REPOSITORY, recorded
 from contended import contended
 from sketches import ask, node, pod, queue, sketch
+from small_cases import small_case
 
 from preemption_planner.api import compare
 from preemption_planner.causes.names import Plain, Quirk, YarnQuirk
@@ -200,7 +201,7 @@ QUIRKS = [
         "excess",
         WEB,
         sketch(nodes(10, 10), [pod("task", 1, count=6)], agent(5)),
-        "only 1 core on n1 is missing",
+        "needs only 1 core on n1",
     ),
     (
         Quirk.VICTIMS_ALONE_COVER,
@@ -440,3 +441,24 @@ def test_in_generated_clusters_every_loss_of_one_ask_is_traced_to_a_step():
     names = [cause.name for cause in causes if cause]
     assert len(names) > 80
     assert set(names) <= set(Quirk)
+
+
+@pytest.mark.parametrize("heuristic", ["yunikorn", "yunikorn-3501", "yarn"])
+def test_every_loss_on_many_asks_has_a_cause(heuristic):
+    compared = [outcome(small_case(seed, "asks")[0], asks="all", heuristic=heuristic) for seed in range(60)]
+    losses = [cause for verdict, cause in compared if verdict not in ("agreed", "optimal")]
+    assert len(losses) > 10 and all(losses)
+
+
+def test_an_ask_that_only_an_earlier_one_keeps_out_is_blamed_on_taking_turns():
+    def size(cpu, gpu):
+        return {"cpu": cpu, "gpu": gpu}
+
+    queues = [queue("c"), queue("p", None, size(13, 8)), queue("p.a", size(3, 8)), queue("p.b")]
+    pods = [pod("kin", size(3, 1), "p.b", "n2"), pod("small", {"gpu": 2}, "c", "n3")]
+    pods += [pod("other", size(8, 6), "c", "n2"), pod("own", size(3, 1), "p.a")]
+    pods += [pod("large", size(6, 4), "p.b", "n3")]
+    asks = [ask("first", {"gpu": 2}, "p.a", created=1), ask("second", {"gpu": 1}, "p.a", created=2)]
+    cluster = sketch(nodes(5, size(14, 7), size(5, 8)), pods, asks, queues)
+    verdict, cause = outcome(cluster, **ALL)
+    assert (verdict, cause.name) == ("missed", Quirk.ONE_ASK_AT_A_TIME)

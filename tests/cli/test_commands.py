@@ -174,3 +174,29 @@ def test_help_lists_every_command_without_importing_the_solver():
     )
     text = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert all(f"  {command} " in text for command in COMMANDS) and text.endswith("set()\n")
+
+
+@pytest.mark.parametrize("command", ["compare", "explain"])
+def test_a_heuristic_is_found_in_the_current_folder(command, tmp_path, monkeypatch):
+    (tmp_path / f"own_{command}.py").write_text(
+        "from preemption_planner import Plan\n"
+        "def give_up(snapshot, question): return Plan(question=question, status='blocked')\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry])
+    (result,) = results(command, "-", "--heuristic", f"own_{command}:give_up", document=CROWDED)
+    assert result["verdict"] == "missed"
+
+
+def test_the_page_never_replaces_the_snapshot(tmp_path):
+    (path := tmp_path / "cluster.json").write_text(json.dumps(CROWDED))
+    assert "reads that file" in run("compare", path, "--html", path, status=2).stderr
+    assert json.loads(path.read_text()) == CROWDED
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_disk_under_standard_output_is_one_error():
+    with open("/dev/full", "w") as full:
+        command = [sys.executable, "-m", "preemption_planner", "schema"]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (2, "error: [Errno 28] No space left on device\n")

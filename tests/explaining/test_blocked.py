@@ -1,12 +1,14 @@
 """Reasons and remedies, on every recorded blocked case and on generated ones."""
 
-from itertools import combinations
+from itertools import combinations, count
+from types import SimpleNamespace
 
 import pytest
-from cases import recorded
+from cases import SPARK, recorded
 from small_cases import small_case
 
 from preemption_planner import explain, load, plan
+from preemption_planner.explaining.explanation import SMALLER_CHANGES
 from preemption_planner.explaining.oracle import Oracle
 from preemption_planner.explaining.reasons import BLOCKERS, all_but
 from preemption_planner.models.amounts import parse_quantity, spell
@@ -15,6 +17,7 @@ from preemption_planner.models.ledger import ledger_of
 from preemption_planner.models.question import pose
 from preemption_planner.models.snapshot import lineage
 from preemption_planner.request import Request
+from preemption_planner.solver import clock
 
 PARTS = 8
 
@@ -99,3 +102,13 @@ def test_generated_cases_with_gangs_budgets_and_shares_are_explained(about):
         if blocked == 25:
             break
     assert blocked >= 10
+
+
+def test_remedies_that_time_cuts_short_still_work_and_say_so(monkeypatch):
+    snapshot, question = load(SPARK / "statedump.json"), {"ask": "analytics/explore-1"}
+    # Each look at the clock takes a tenth of a second, so the search stops at the same trial everywhere.
+    monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=count(step=0.1).__next__))
+    why = explain(snapshot, **question, time_limit=1)
+    monkeypatch.undo()
+    assert SMALLER_CHANGES in why.warnings
+    assert why.remedies and not any(is_blocked(remedy.apply(snapshot), question) for remedy in why.remedies)

@@ -60,3 +60,10 @@ def test_the_methods_for_large_clusters_agree_with_brute_force(about, monkeypatc
         best = case.relief.best(case.objective, case.spare) if case.relief else None
         victims = case.placing.best(case.objective, case.spare)[0][1] if best is None else best
         assert found.proven and case.cost(case.victims(found.closest or found)) == case.cost(victims), seed
+
+
+def test_a_large_queue_with_no_time_left_is_blocked_with_a_warning_about_closest():
+    document, question = FAMILIES["quota cut blocked"](200, 1)
+    hurried = plan(load(document), **question, time_limit=0)
+    assert (hurried.status, hurried.proven, hurried.closest.proven) == ("blocked", True, False)
+    assert "not proven closest" in hurried.warnings[-1]

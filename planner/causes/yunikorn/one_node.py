@@ -57,7 +57,7 @@ def required_node_cause(setback: Setback, ask: Ask, node: str, *, counts_free_sp
     enough = first_that_suffice(needs, chosen)
     if setback.is_mostly_saved_by(enough):
         return Quirk.VICTIMS_ALONE_COVER.because(
-            f"only {needs[0]} is missing, which {pods_and_size(enough)} would free, but it also evicts "
+            f"needs only {needs[0]}, which {pods_and_size(enough)} would free, but it also evicts "
             f"{pods_and_size(chosen[len(enough) :])} so that the victims alone cover "
             f"{describe_size(ask.resources)}"
         )

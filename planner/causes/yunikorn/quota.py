@@ -60,10 +60,8 @@ def _passes_over(cut: LeafCut) -> str:
     room = dict.fromkeys(cut.excess, 0) | _unfilled(cut)
     pod = min(cut.passed_over, key=lambda pod: [pod.resources.get(kind, 0) for kind in room])
     over = lacking({kind: pod.resources.get(kind, 0) for kind in room}, room)
-    return (
-        f"passes over {pod.title} ({in_types(pod.resources, over)}) because only {in_types(room, over)} is "
-        f"left to free in {cut.leaf}"
-    )
+    left = f"only {in_types(room, over)}" if any(room[kind] for kind in over) else "no more of that"
+    return f"passes over {pod.title} ({in_types(pod.resources, over)}) because {left} is left to free in {cut.leaf}"
 
 
 def _dearer(setback: Setback, cuts: Sequence[LeafCut]) -> Cause:
