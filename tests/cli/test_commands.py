@@ -198,5 +198,5 @@ def test_the_page_never_replaces_the_snapshot(tmp_path):
 def test_a_full_disk_under_standard_output_is_one_error():
     with open("/dev/full", "w") as full:
         command = [sys.executable, "-m", "preemption_planner", "schema"]
-        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+        done = subprocess.run(command, check=False, stdout=full, stderr=subprocess.PIPE, text=True)
     assert (done.returncode, done.stderr) == (2, "error: [Errno 28] No space left on device\n")

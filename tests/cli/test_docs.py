@@ -34,7 +34,7 @@ def test_commands_print_what_is_shown(page, monkeypatch):
 def test_examples_print_what_their_comments_say(page, monkeypatch, capsys):
     monkeypatch.chdir(SPARK)
     (example,) = blocks(page, "python")
-    exec(example, {})
+    exec(example, {})  # noqa: S102
     assert capsys.readouterr().out.splitlines() == re.findall(r"  # (.*)", example)
 
 

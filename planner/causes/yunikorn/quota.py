@@ -61,7 +61,8 @@ def _passes_over(cut: LeafCut) -> str:
     pod = min(cut.passed_over, key=lambda pod: [pod.resources.get(kind, 0) for kind in room])
     over = lacking({kind: pod.resources.get(kind, 0) for kind in room}, room)
     left = f"only {in_types(room, over)}" if any(room[kind] for kind in over) else "no more of that"
-    return f"passes over {pod.title} ({in_types(pod.resources, over)}) because {left} is left to free in {cut.leaf}"
+    size = in_types(pod.resources, over)
+    return f"passes over {pod.title} ({size}) because {left} is left to free in {cut.leaf}"
 
 
 def _dearer(setback: Setback, cuts: Sequence[LeafCut]) -> Cause:
