@@ -15,7 +15,7 @@ from preemption_planner.together.estimates import Estimates
 from preemption_planner.together.first_fit import first_fit
 from preemption_planner.together.in_turn import in_turn, settled
 from preemption_planner.together.packing import Packing
-from preemption_planner.together.patterns import Patterns, overlapping
+from preemption_planner.together.patterns import Group, Patterns, overlapping
 from preemption_planner.together.pricing import Certificate, Master
 
 # Fewer asks than this are placed in turn.
@@ -61,8 +61,13 @@ class Drafter:
         cut = Cut(weights, math.floor(proof.profit * scale))
         return cut if sum(weights[self.brief.kind_of[ask.id]] for ask in asks) > cut.most else None
 
-    def draft(self, asks: Sequence[Ask], level: str | None, pool: Mask, clock: Clock) -> Draft:
-        """Asks with nearly the same candidates are packed together. Gangs may be left incomplete."""
+    def draft(
+        self, asks: Sequence[Ask], level: str | None, pool: Mask, clock: Clock, *, quick: bool = False
+    ) -> Draft:
+        """Asks with nearly the same candidates are packed together. Gangs may be left incomplete.
+
+        A `quick` draft is only a first fit.
+        """
         brief, draft, waiting, started = self.brief, Draft(), len(asks), set[str]()
         for family in overlapping(brief, asks, lambda kind: kind.takeable & pool):
             share = clock.part(min(1, 1.5 * len(family.asks) / waiting))
@@ -70,23 +75,25 @@ class Drafter:
             started |= {ask.app for ask in family.asks}
             spared = brief.rows_of_apps(started)
             family.mask[spared] = False
-            if len(family.asks) >= FEWEST_PACKED and any(ask.resources for ask in family.asks):
-                draft = self._packed(draft, family.asks, level, family.mask, spared, share)
-            draft = in_turn(brief, draft, clock, among=family.asks)
+            estimates = self._estimated(draft, family, level, share)
+            packing = share.part(0.85)
+            if estimates and not quick:
+                draft = Packing(estimates, spared, packing).draft(draft, family.asks)
+            if estimates and (quick or packing.expired):
+                draft = first_fit(estimates, draft, family.asks, spared, share)
+            if not (estimates and quick):
+                draft = in_turn(brief, draft, clock, among=family.asks)
         return draft
 
-    def _packed(
-        self, draft: Draft, asks: list[Ask], level: str | None, pool: Mask, spared: list[int], clock: Clock
-    ) -> Draft:
+    def _estimated(self, draft: Draft, family: Group, level: str | None, clock: Clock) -> Estimates | None:
+        """None if the family is not worth packing, or time is short."""
+        if len(family.asks) < FEWEST_PACKED or not any(ask.resources for ask in family.asks):
+            return None
         try:
-            if len(asks) == len(self.hopeful):
-                estimates = self._of_all(level, pool, clock.part(0.5))
-            else:
-                ledger = settled(self.brief.ledger, draft)
-                patterns = Patterns(self.brief, ledger, asks, pool & ledger.live, clock.part(0.3))
-                estimates = Estimates(patterns, level, clock.part(0.4))
+            if len(family.asks) == len(self.hopeful):
+                return self._of_all(level, family.mask, clock.part(0.6))
+            ledger = settled(self.brief.ledger, draft)
+            patterns = Patterns(self.brief, ledger, family.asks, family.mask & ledger.live, clock.part(0.3))
+            return Estimates(patterns, level, clock.part(0.4))
         except TimeoutError:
-            return draft
-        quick = first_fit(estimates, draft, asks, spared, clock)
-        packed = Packing(estimates, spared, clock.part(0.85)).draft(draft, asks)
-        return self.brief.best(first_fit(estimates, packed, asks, spared, clock), quick)
+            return None

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from preemption_planner.models.columns import LARGEST_TOTAL, Floats, Ints, summed
+from preemption_planner.models.columns import LARGEST_TOTAL, Floats, Ints, Mask, summed
 from preemption_planner.rules.cost import FRACTIONAL
 from preemption_planner.solver.bounds import MARGIN
 from preemption_planner.solver.clock import Clock
@@ -59,6 +59,12 @@ class Estimates:
             parts = np.unique(self._parts(np.array(rows, np.int64)))
             return float(self._part_of_app[parts % len(self._part_of_app)].sum())
         return float(self.patterns.brief.tariff.figure(self.level, rows)) if self.level else 0
+
+    def affordable(self, node: int, total: int) -> Mask:
+        """With the level `apps`, the allocations whose application's part is within this estimate."""
+        self.sharpen(node, total)
+        within: Mask = self._part_of_app <= self.cost[node, total] * (1 + 1e-6)
+        return within[self.patterns.ledger.columns.apps[1]]
 
     def rounded(self, least: Floats, *, whole_plan: bool = False) -> Floats:
         """A bound that was worked out in floats, made safe, and whole where the level is."""

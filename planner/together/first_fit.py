@@ -10,8 +10,8 @@ from preemption_planner.models.ledger import Ledger
 from preemption_planner.solver.clock import Clock
 from preemption_planner.together.brief import Draft
 from preemption_planner.together.estimates import Estimates
-from preemption_planner.together.in_turn import play, take_victims
-from preemption_planner.together.one_node import sharing_a_node
+from preemption_planner.together.in_turn import play
+from preemption_planner.together.one_node import victims_on
 
 NODES_TRIED = 3
 
@@ -27,13 +27,15 @@ def first_fit(
     untried[list(start.placements.values())] = False
 
     def turn(ask: Ask, ledger: Ledger, so_far: Draft) -> Draft | None:
-        cost = estimates.cost[:, total_of[patterns.shape_of[ask.id]]]
+        total = total_of[patterns.shape_of[ask.id]]
+        cost = estimates.cost[:, total]
         nodes = np.flatnonzero(untried & brief.kind_of[ask.id].nodes & np.isfinite(cost))
         flagged = None
         for node in nodes[np.argsort(cost[nodes], kind="stable")[:NODES_TRIED]].tolist():
             untried[node] = False
-            problem = sharing_a_node(brief, ledger, [ask], node, spared)
-            if step := take_victims(brief, problem, [ask], so_far, clock, exact=False, ties=False):
+            if step := victims_on(
+                estimates, (node, total), [ask], spared, ledger, so_far, clock, exact=False
+            ):
                 if patterns.pool[list(step.rows)].all():
                     return step
                 flagged = flagged or step

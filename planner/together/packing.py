@@ -10,8 +10,8 @@ from preemption_planner.models.ledger import Ledger
 from preemption_planner.solver.clock import Clock
 from preemption_planner.together.brief import Draft
 from preemption_planner.together.estimates import Estimates
-from preemption_planner.together.in_turn import play, take_victims
-from preemption_planner.together.one_node import sharing_a_node
+from preemption_planner.together.in_turn import play
+from preemption_planner.together.one_node import queue_demands, victims_on
 from preemption_planner.together.pricing import Column, Master
 
 # Asks that are kept back for the integer program, the columns that it gets, and its search nodes.
@@ -113,16 +113,17 @@ class Packing:
     def _turn(
         self, column: Column, asks: list[Ask], ledger: Ledger, so_far: Draft, *, strict: bool
     ) -> Draft | None:
-        brief, (node, pattern), level = self.brief, column, self.estimates.level
+        (node, pattern), level = column, self.estimates.level
         total = self.patterns.total_of[pattern]
         self.extra[node] = np.inf
         if not asks:
             return None
-        problem = sharing_a_node(brief, ledger, asks, node, self.spared)
-        step = take_victims(brief, problem, asks, so_far, self.clock, exact=True, ties=False)
+        step = victims_on(
+            self.estimates, (node, total), asks, self.spared, ledger, so_far, self.clock, exact=True
+        )
         extra = np.inf if step is None else 0.0
         # Room under a max is the same wherever the asks go, so another node would do no better.
-        if step and level and strict and not problem.demands:
+        if step and level and strict and not queue_demands(ledger, asks):
             extra = self.estimates.paid(step.rows) - self.estimates.cost[node, total]
             extra += self.estimates.dearest * (not self.patterns.pool[list(step.rows)].all())
         if extra <= self.learnt[node, total] + 1e-6 * self.estimates.dearest:

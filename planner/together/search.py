@@ -23,6 +23,8 @@ SMALL, LARGE = 400, 3000
 FIRST_WORK, TIE_WORK = 0.5, 0.3
 # Neighbourhoods in a row without gain, after which the whole model gets the rest of the time.
 PATIENCE = 12
+# One ask in this many shows how long taking turns would last.
+SAMPLE_STEP = 40
 MOST_CUTS, MOST_ATTEMPTS, MOST_CEILINGS = 4, 3, 3
 
 
@@ -34,6 +36,9 @@ class Together:
         self._unplaced = tuple(0 for _ in brief.classes)
         self._cost_bounds: dict[tuple[int, ...], Key] = {}
         self._exact = False
+        # The level of cost that packing minimises.
+        own = (name for name in brief.tariff.levels if name in (*FRACTIONAL, "apps", "victims"))
+        self._level = next(own, None)
 
     @property
     def most_placeable(self) -> int:
@@ -79,11 +84,11 @@ class Together:
                 self._one_by_one(1 if brief.objective or brief.waived else 0.5)
             if scope and scope.size <= SMALL:
                 self._solve(scope, FIRST_WORK)
-            if not (self._over or brief.waived) and any(ask.resources for ask in self._hopeful):
-                with suppress(TimeoutError):
-                    self._pack(Drafter(brief, self._hopeful))
-            if not early:
-                self._one_by_one(0.8)
+            drafter = Drafter(brief, self._hopeful)
+            if early:
+                self._pack(drafter, self.clock)
+            else:
+                self._pack_and_take_turns(drafter)
             self._improve(PATIENCE if scope else math.inf)
             if scope:
                 self._solve(scope, math.inf)
@@ -110,9 +115,33 @@ class Together:
         if not self._over:
             self._offer(in_turn(self.brief, Draft(), self.clock.part(part), ties=bool(self.brief.objective)))
 
-    def _admitted(self, drafter: Drafter) -> Sequence[Ask]:
+    def _turns_could_finish(self) -> bool:
+        """Whether a sample of the asks gets its turns within its part of the time."""
+        sample = self._hopeful[:: min(SAMPLE_STEP, max(1, len(self._hopeful) // 3))]
+        clock = self.clock.part(len(sample) / len(self._hopeful))
+        in_turn(self.brief, Draft(), clock, among=sample, ties=True)
+        return not clock.expired
+
+    @property
+    def _packable(self) -> bool:
+        return not (self._over or self.brief.waived) and any(ask.resources for ask in self._hopeful)
+
+    def _pack_and_take_turns(self, drafter: Drafter) -> None:
+        """Packing may prove its plan and make turns needless, but must not use up the time that they need."""
+        part, level = 0.5, self._level
+        if self._packable:
+            clean = drafter.unflagged(level)
+            self._offer(self._whole_gangs(drafter, self._hopeful, level, clean, self.clock, quick=True))
+        if self._packable and not self._turns_could_finish():
+            part = 1
+        unhurried = self._pack(drafter, self.clock.part(part))
+        self._one_by_one(1 if part < 1 else 0.5)
+        if not unhurried:
+            self._pack(drafter, self.clock.part(0.6))
+
+    def _admitted(self, drafter: Drafter, clock: Clock) -> Sequence[Ask]:
         """The most asks that sums and prices do not rule out."""
-        admission, asks, clock = Admission(self.brief), self._hopeful, self.clock.part(0.3)
+        admission, asks = Admission(self.brief), self._hopeful
         cut: Cut | None = None
         with suppress(TimeoutError):
             for _ in range(MOST_CUTS):
@@ -122,28 +151,37 @@ class Together:
                     break
         return asks
 
-    def _pack(self, drafter: Drafter) -> None:
-        levels = self.brief.tariff.levels
-        level = (
-            next((name for name in levels if name in (*FRACTIONAL, "apps")), "victims") if levels else None
-        )
-        asks, clean = self._admitted(drafter), drafter.unflagged(level)
-        pools = [clean] if (clean == drafter.pool).all() else [clean, drafter.pool]
-        for pool in pools:
-            if not self._over and (pool is clean or not self._places_most):
-                self._offer(self._whole_gangs(drafter, asks, level, pool))
-        if "top_priority" in levels and self._places_most:
-            self._lower_the_top_priority(drafter, clean)
-        if not self._over and not self._places_most:
-            self._offer(in_turn(self.brief, self.draft, self.clock.part(0.5)))
-        self._certify(drafter, level)
+    def _pack(self, drafter: Drafter, clock: Clock) -> bool:
+        """Whether it had time to spare."""
+        if not self._packable or clock.expired:
+            return not clock.expired
+        level, ample = self._level, clock.part(0.6)
+        with suppress(TimeoutError):
+            asks, clean = self._admitted(drafter, clock.part(0.3)), drafter.unflagged(level)
+            pools = [clean] if (clean == drafter.pool).all() else [clean, drafter.pool]
+            for pool in pools:
+                if not self._over and (pool is clean or not self._places_most):
+                    self._offer(self._whole_gangs(drafter, asks, level, pool, clock.part(0.85)))
+            if "top_priority" in self.brief.tariff.levels and self._places_most:
+                self._lower_the_top_priority(drafter, clean, clock)
+            if not self._over and not self._places_most:
+                self._offer(in_turn(self.brief, self.draft, clock.part(0.5)))
+            self._certify(drafter, level, clock.part(0.6))
+        return not ample.expired
 
     def _whole_gangs(
-        self, drafter: Drafter, asks: Sequence[Ask], level: str | None, pool: Mask
+        self,
+        drafter: Drafter,
+        asks: Sequence[Ask],
+        level: str | None,
+        pool: Mask,
+        clock: Clock,
+        *,
+        quick: bool = False,
     ) -> Draft | None:
         """Pack, and pack again without the less urgent half of the gangs that were left incomplete."""
         for attempts_left in reversed(range(MOST_ATTEMPTS)):
-            draft = drafter.draft(asks, level, pool, self.clock.part(0.85))
+            draft = drafter.draft(asks, level, pool, clock, quick=quick)
             begun = {self.brief.ledger.asks[key].gang_key for key in draft.placements} - {None}
             split = list(dict.fromkeys(a.gang_key for a in asks if a.id not in draft.placements))
             if not (split := [gang for gang in split if gang in begun]):
@@ -153,21 +191,23 @@ class Together:
             asks = [ask for ask in asks if ask.gang_key not in dropped]
         return None
 
-    def _lower_the_top_priority(self, drafter: Drafter, clean: Mask) -> None:
+    def _lower_the_top_priority(self, drafter: Drafter, clean: Mask, clock: Clock) -> None:
         """Bisect on the highest priority that the victims may have."""
         brief, priority = self.brief, self.brief.ledger.columns.priority
         asks = [ask for ask in self._hopeful if ask.id in self.draft.placements]
         ceilings = np.unique(priority[clean])
         for _ in range(MOST_CEILINGS):
             ceilings = ceilings[ceilings < int(brief.tariff.figure("top_priority", self.draft.rows))]
-            if not len(ceilings) or self._over:
+            if not len(ceilings) or self._over or clock.expired:
                 return
             ceiling = ceilings[(len(ceilings) - 1) // 2]
-            self._offer(self._whole_gangs(drafter, asks, "victims", clean & (priority <= ceiling)))
+            self._offer(
+                self._whole_gangs(drafter, asks, "victims", clean & (priority <= ceiling), clock.part(0.85))
+            )
             if brief.tariff.figure("top_priority", self.draft.rows) > ceiling:
                 ceilings = ceilings[ceilings > ceiling]
 
-    def _certify(self, drafter: Drafter, level: str | None) -> None:
+    def _certify(self, drafter: Drafter, level: str | None, clock: Clock) -> None:
         """Bound the first flag that the draft pays on, or else the level that it was packed for."""
         brief, placed, levels = self.brief, self.draft.placements, self.brief.tariff.levels
         if level is None or self._over or not self.draft.rows:
@@ -181,7 +221,7 @@ class Together:
             lowest = brief.ledger.columns.priority[pool].min()
             pool, figures[top] = pool & (brief.ledger.columns.priority == lowest), int(lowest)
         asks = [ask for ask in self._hopeful if ask.id in placed]
-        least = drafter.certificate(level, pool, asks, self.clock.part(0.6)).least_cost(placed)
+        least = drafter.certificate(level, pool, asks, clock).least_cost(placed)
         if least > 0:
             figures[levels.index(level)] = least
             self._raise_cost_bound(brief.unplaced(placed), tuple(figures))

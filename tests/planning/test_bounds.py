@@ -13,8 +13,8 @@ from preemption_planner.datasets import large_cluster
 from preemption_planner.models.ledger import ledger_of
 from preemption_planner.solver import clock
 from preemption_planner.together import drafting, search
-from preemption_planner.together.brief import Brief
-from preemption_planner.together.packing import Packing
+from preemption_planner.together.brief import Brief, Draft
+from preemption_planner.together.in_turn import in_turn
 
 OWN_FIGURE = {"lost-work": "lost_work", "priority": "top_priority", "apps": "apps", "resources": "resources"}
 TICK = 1000
@@ -72,14 +72,30 @@ def test_a_plan_cut_short_is_legal_and_its_bound_holds(about):
     assert {assert_honest(case, ticks).proven for case in cases for ticks in (0, 8, 40)} == {True, False}
 
 
-def test_a_first_fit_starts_every_ask_if_packing_gets_no_time(monkeypatch):
-    monkeypatch.setattr(Packing, "draft", lambda self, start, asks: start)
-    monkeypatch.setattr(drafting, "in_turn", lambda brief, draft, clock, among: draft)
+def test_a_first_fit_starts_every_ask_without_packing():
     ledger = ledger_of(load(large_cluster.snapshot(40, 0, 10)))
     brief = Brief(ledger, list(ledger.asks.values()), "victims")
     drafter = drafting.Drafter(brief, brief.line)
-    draft = drafter.draft(brief.line, "victims", drafter.unflagged("victims"), clock.Clock(math.inf))
+    draft = drafter.draft(brief.line, "victims", drafter.pool, clock.Clock(math.inf), quick=True)
     assert len(draft.placements) == 10 and brief.is_legal(draft)
+
+
+def test_packing_that_gets_nowhere_leaves_time_to_take_turns(monkeypatch):
+    def dawdle(self, asks, level, pool, allowed, quick):
+        while not (quick or allowed.expired):
+            pass
+        return Draft()
+
+    treat_as_large(monkeypatch)
+    monkeypatch.setattr(drafting.Drafter, "draft", dawdle)
+    monkeypatch.setattr(search.Together, "_improve", lambda self, patience: None)
+    snapshot = load(large_cluster.snapshot(40, 0, 10))
+    ledger = ledger_of(snapshot)
+    brief = Brief(ledger, list(ledger.asks.values()), "victims")
+    watch = clock.Clock(10**6 * TICK)
+    turns = in_turn(brief, Draft(), watch, ties=True)
+    found = plan(snapshot, asks="all", time_limit=3 * (10**6 * TICK - watch.left))
+    assert len(found.placements) == len(turns.placements) == 10 and len(found.victims) <= len(turns.rows)
 
 
 def test_an_application_on_many_nodes_counts_once_in_the_bound(monkeypatch):
