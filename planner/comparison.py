@@ -98,7 +98,7 @@ def _outcome(request: Request, plan: Plan, placed: int) -> Outcome:
 
 
 def _key(request: Request, plan: Plan) -> Key:
-    """Exact where the plan's own cost has floats. Only legal plans are compared, so every victim has a row."""
+    """Exact where the plan's own cost has floats. Only legal plans come here, so every victim has a row."""
     tariff = Tariff(request.ledger, request.objective, soft_budgets=True)
     rows = [request.ledger.columns.row_of[victim.id] for victim in (*plan.victims, *plan.collateral)]
     return tariff.key(rows)
