@@ -146,6 +146,11 @@ def test_an_ask_beside_one_that_has_its_placeholder_is_not_said_to_fit(heuristic
     assert outcomes(both) == ("agreed", (1, 0, 0), (1, 0, 0)) and not both.faults
 
 
+def test_a_placeholder_does_not_lift_the_application_limit():
+    member = ask("member", 1, replaces_placeholder=True, over_application_limit=True)
+    assert plan(load(sketch(2, [], [member])), asks="all").status == "blocked"
+
+
 def test_without_a_proof_no_heuristic_is_called_optimal():
     both = judged(two_nodes([ask("x", 4), ask("y", 4)]), "greedy", time_limit=0)
     assert (both.verdict, both.optimal.proven, both.optimal.most_placeable) == ("unknown", False, 2)

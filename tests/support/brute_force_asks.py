@@ -12,7 +12,8 @@ class Placing:
     def __init__(self, cluster, ids):
         self.cluster = cluster
         asked = {mate for key in ids for mate in cluster.mates(cluster.named[key], cluster.asks)}
-        self.asks = [ask for ask in cluster.asks if ask in asked and not ask.replaces_placeholder]
+        housed = {ask for ask in asked if ask.replaces_placeholder and not ask.over_application_limit}
+        self.asks = [ask for ask in cluster.asks if ask in asked - housed]
         self.alone = len(self.asks) == 1
         for name in ("share", "in_scope", "ripe", "level"):
             setattr(self, name, cache(getattr(self, name)))
