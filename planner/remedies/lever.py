@@ -72,9 +72,10 @@ def exactly(kind: str, amount: int) -> str:
 
 
 def beside_today(kind: str, amount: int, before: int | None) -> str:
-    """The exact figure; then today's, and the new one too if it takes another unit to compare them."""
+    """The exact figure, then today's. A long exact figure is also given rounded, to compare them by."""
     exact = exactly(kind, amount)
-    rounded = "" if exact == phrase(kind, amount) else f"{human(kind, amount)}; "
+    is_long = exact != phrase(kind, amount) and exact[:5].isdecimal()
+    rounded = f"about {human(kind, amount)}; " if is_long else ""
     return exact if before is None else f"{exact} ({rounded}now {human(kind, before)})"
 
 

@@ -109,6 +109,8 @@ def test_an_amount_that_would_round_is_written_exactly():
     pods = [pod("etl", {"memory": "3071Mi"}, priority=9)]
     found = why(sketch({"memory": "4Gi"}, pods, [ask("web", {"memory": "2Gi"})]))
     assert "shrink the pod to 1025Mi memory (now 2Gi)" in remedies(found)
+    found = why(sketch({"memory": "40001Mi"}, [], [ask("web", {"memory": "64Gi"})]))
+    assert "shrink the pod to 40001Mi memory (about 39.06Gi; now 64Gi)" in remedies(found)
 
 
 def test_a_shrunken_node_that_only_holds_pinned_pods():
