@@ -1,23 +1,21 @@
 """Runs the benchmarks, and prints each figure beside its baseline and its target."""
 
 import argparse
-
-import hard_cases
-import many_asks
-import one_ask
-import report_scaling
+import subprocess
+import sys
+from pathlib import Path
 
 BENCHMARKS = {
-    "first-plan": one_ask.first_plans,
-    "plain-model": one_ask.plain_model,
-    "state-dump": one_ask.state_dump,
-    "pending-asks": one_ask.pending_asks,
-    "growth": one_ask.growth,
-    "small": one_ask.small_cases,
-    "hard": hard_cases.hard_families,
-    "explain": hard_cases.explanations,
-    "together": many_asks.main,
-    "report": report_scaling.main,
+    "first-plan": ("one_ask", "first_plans"),
+    "plain-model": ("one_ask", "plain_model"),
+    "state-dump": ("one_ask", "state_dump"),
+    "pending-asks": ("one_ask", "pending_asks"),
+    "growth": ("one_ask", "growth"),
+    "small": ("one_ask", "small_cases"),
+    "hard": ("hard_cases", "hard_families"),
+    "explain": ("hard_cases", "explanations"),
+    "together": ("many_asks", "main"),
+    "report": ("report_scaling", "main"),
 }
 
 if __name__ == "__main__":
@@ -28,4 +26,6 @@ if __name__ == "__main__":
         parser.error(f"there is no benchmark {unknown[0]!r}; choose from {', '.join(BENCHMARKS)}")
     for name in names:
         print(f"\n== {name}", flush=True)
-        BENCHMARKS[name]()
+        # A child's peak memory starts at its parent's, so this process must stay small.
+        script = "import {0}; {0}.{1}()".format(*BENCHMARKS[name])
+        subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parent, check=True)
