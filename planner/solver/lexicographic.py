@@ -125,7 +125,7 @@ def minimise(
             model.add(objective <= _folded_ceiling(stage, remaining))
         model.minimize(objective)
         # CP-SAT looks at the time rarely while it loads and presolves a large model.
-        seconds = clock.left - size * 25e-6
+        seconds = clock.left - size * 60e-6
         if seconds <= 0:
             return solved
         solver = _solver(size, seconds, work, thorough)

@@ -15,6 +15,9 @@ from preemption_planner.solver.cover import Cover
 from preemption_planner.solver.lexicographic import Level, Solved, Term, hint, minimise, weighted
 from preemption_planner.solver.objective import Batch, cost_levels, price_tag
 
+# Building and loading a model take about this long for each unit, and neither can be interrupted.
+SECONDS_PER_UNIT = 100e-6
+
 
 @dataclass(frozen=True)
 class Attempt:
@@ -37,7 +40,7 @@ class CoverModel:
         problem, tariff = cover.supply.problem, cover.supply.tariff
         alike: dict[tuple[tuple[int, ...], tuple[Burden, ...], Hashable], list[int]] = {}
         for number, (unit, gives) in enumerate(zip(cover.units.tolist(), cover.gives.tolist(), strict=True)):
-            if number % 512 == 511 and clock.expired:
+            if number % 512 == 511 and clock.left < SECONDS_PER_UNIT * len(cover.units):
                 raise TimeoutError
             tag = price_tag(tariff, levels, problem.members(unit))
             alike.setdefault((tuple(gives), tuple(problem.burdens(unit)), tag), []).append(unit)
