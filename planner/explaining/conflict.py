@@ -18,7 +18,7 @@ from preemption_planner.solver.cover import Cover, cover_of
 from preemption_planner.solver.model import CoverModel
 from preemption_planner.solver.supply import Supply
 
-# Past these sizes a sentence could not list the floors anyway, and names those that shield the most.
+# Past these sizes a sentence could not list the floors anyway, and names those at risk.
 MOST_SITES, MOST_UNITS = 12, 1000
 WORK = 0.05
 

@@ -23,7 +23,7 @@ from preemption_planner.rules.problem import problem_of
 from preemption_planner.tables.wording import action, price, row_key
 from preemption_planner.writeup import running
 
-FEWER_RULES = "time ran out in the search for reasons: these rules block the question, but fewer may do"
+FEWER_RULES = "time ran out in the search for reasons: these rules apply, but may not be the ones that block"
 SMALLER_CHANGES = "time ran out in the search for remedies: these work, but smaller ones may too"
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cache
 from itertools import combinations
 
+from preemption_planner.explaining.at_risk import floors_at_risk
 from preemption_planner.explaining.conflict import floors_in_conflict
 from preemption_planner.explaining.funnel import relevant
 from preemption_planner.explaining.oracle import Oracle, irreducible
@@ -11,6 +12,7 @@ from preemption_planner.explaining.sentences import sentence
 from preemption_planner.models.amounts import Amounts, counted, describe_size, total
 from preemption_planner.models.explanation import Reason
 from preemption_planner.request import Request
+from preemption_planner.rules.floors import Floor
 from preemption_planner.rules.names import Rule, Waived
 from preemption_planner.rules.problem import Problem, placing, problem_of
 from preemption_planner.rules.standing import Standing
@@ -43,13 +45,7 @@ def blocking_rules(request: Request, oracle: Oracle) -> tuple[Rule, ...]:
 
     ways_out: list[set[Rule]] = []
     while True:
-        seen = [rule for rule in BLOCKERS if any(rule in way for way in ways_out)]
-        rules = next(
-            some
-            for size in range(len(seen) + 1)
-            for some in combinations(seen, size)
-            if all(way.intersection(some) for way in ways_out)
-        )
+        rules = _fewest_meeting(ways_out)
         if not unblocks(all_but(rules)):
             # With no rule at all, only a cluster without nodes blocks.
             return rules or (Rule.ROOM,)
@@ -57,14 +53,50 @@ def blocking_rules(request: Request, oracle: Oracle) -> tuple[Rule, ...]:
         ways_out.append(set(irreducible(others, lambda some: unblocks(frozenset(some)))))
 
 
+def _fewest_meeting(ways_out: list[set[Rule]]) -> tuple[Rule, ...]:
+    # A rule that is a way out alone needs no search. When trials run out of time, every rule is one.
+    certain = {rule for way in ways_out if len(way) == 1 for rule in way}
+    unmet = [way for way in ways_out if not way & certain]
+    seen = [rule for rule in BLOCKERS if any(rule in way for way in unmet)]
+    more = next(
+        some
+        for size in range(len(seen) + 1)
+        for some in combinations(seen, size)
+        if all(way.intersection(some) for way in unmet)
+    )
+    return tuple(rule for rule in BLOCKERS if rule in certain or rule in more)
+
+
 def reasons_for(request: Request, oracle: Oracle) -> list[Reason]:
     rules = blocking_rules(request, oracle)
     waived = all_but(rules)
+    # A trial that runs out of time clears no rule, not even one that the question never meets.
     if request.together:
-        return [Reason(rule=rule, message=_of_many(request, rule, waived)) for rule in rules]
+        told = {rule: _of_many(request, rule, waived) for rule in rules}
+        if oracle.unsure:
+            rules = tuple(rule for rule in rules if told[rule]) or rules
+        pods = counted(len(request.waiting), "pod")
+        return [
+            Reason(rule=rule, message=told[rule] or f"the {pods} cannot all keep the rule `{rule}` at once")
+            for rule in rules
+        ]
     problem = problem_of(request.ledger, request.single, waived)
-    floors = floors_in_conflict(problem, oracle.clock) if set(rules) & set(FLOORS) else []
+    floors: list[Floor] = []
+    if set(rules) & set(FLOORS):
+        floors = floors_in_conflict(problem, oracle.clock) or floors_at_risk(problem)
+    if oracle.unsure:
+        rules = tuple(rule for rule in rules if _applies(rule, problem, floors))
     return [Reason(rule=rule, message=sentence(rule, problem, floors)) for rule in rules]
+
+
+def _applies(rule: Rule, problem: Problem, floors: list[Floor]) -> bool:
+    if _shields(rule, problem) or any(floor.rule is rule for floor in floors):
+        return True
+    if rule is Rule.GANG:
+        return problem.has_gangs
+    if standing := problem.standing:
+        return _bites(rule, standing) or (rule is Rule.USER_SHARE and bool(standing.share_floors))
+    return rule is (Rule.QUEUE_MAX if problem.demands else Rule.ROOM)
 
 
 def _bites(rule: Rule, standing: Standing) -> bool:
@@ -82,7 +114,7 @@ def _shields(rule: Rule, problem: Problem) -> bool:
     return rule in problem.all_filters and bool((relevant(problem) & ~problem.all_filters[rule]).any())
 
 
-def _of_many(request: Request, rule: Rule, waived: Waived) -> str:
+def _of_many(request: Request, rule: Rule, waived: Waived) -> str | None:
     """In the words for the first ask that the rule stops, or for the asks as if they were one."""
     ledger, asks = request.ledger, request.waiting
     one_gang = asks[0].gang is not None and len({ask.gang_key for ask in asks}) == 1
@@ -103,6 +135,10 @@ def _of_many(request: Request, rule: Rule, waived: Waived) -> str:
     if rule is Rule.ROOM:
         size = {kind: amount for kind, amount in whole.resources.items() if kind != "pods"}
         return f"the free room does not hold all {pods} ({describe_size(size)} in all)"
-    if rule in (Rule.GUARANTEE_FLOOR, Rule.BUDGET, Rule.GANG, Rule.OWN_APPLICATION):
+    if rule in (Rule.GUARANTEE_FLOOR, Rule.BUDGET):
+        for problem in problems:
+            if floors := [floor for floor in floors_at_risk(problem, many_asks=True) if floor.rule is rule]:
+                return sentence(rule, problem, floors)
+    if rule is Rule.GANG and (ledger.columns.gangs or any(ask.gang for ask in asks)):
         return sentence(rule, problems[0])
-    return f"the {pods} cannot all keep the rule `{rule}` at once"
+    return sentence(rule, problems[0]) if rule is Rule.OWN_APPLICATION else None

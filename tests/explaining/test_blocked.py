@@ -1,5 +1,6 @@
 """Reasons and remedies, on every recorded blocked case and on generated ones."""
 
+import re
 from itertools import combinations, count
 from types import SimpleNamespace
 
@@ -10,7 +11,7 @@ from small_cases import small_case
 from preemption_planner import explain, load, plan
 from preemption_planner.explaining.explanation import SMALLER_CHANGES
 from preemption_planner.explaining.oracle import Oracle
-from preemption_planner.explaining.reasons import BLOCKERS, all_but
+from preemption_planner.explaining.reasons import BLOCKERS, all_but, reasons_for
 from preemption_planner.models.amounts import parse_quantity, spell
 from preemption_planner.models.edits import edited
 from preemption_planner.models.ledger import ledger_of
@@ -112,3 +113,23 @@ def test_remedies_that_time_cuts_short_still_work_and_say_so(monkeypatch):
     monkeypatch.undo()
     assert SMALLER_CHANGES in why.warnings
     assert why.remedies and not any(is_blocked(remedy.apply(snapshot), question) for remedy in why.remedies)
+
+
+@pytest.mark.parametrize("about", ["ask", "node", "queue", "asks"])
+def test_reasons_that_time_cuts_short_name_only_rules_that_apply(about, monkeypatch):
+    def undecided(oracle, request, waived):
+        oracle.unsure = True
+
+    cases = (small_case(seed, about) for seed in range(400))
+    blocked = [(raw, question) for raw, question in cases if is_blocked(load(raw), question)][:40]
+    assert len(blocked) >= 10
+    for raw, question in blocked:
+        ledger = ledger_of(load(raw))
+        with monkeypatch.context() as patch:
+            patch.setattr(Oracle, "has_plan", undecided)
+            found = reasons_for(Request(ledger, pose(ledger, **question)), Oracle(100))
+        rules = [reason.rule for reason in found]
+        assert found and all(r.message and not re.search(r"(?<![\d,])0 pods \(", r.message) for r in found)
+        assert "partition-switch" not in rules or not raw["preemption_enabled"]
+        assert "budget" not in rules or raw["budgets"]
+        assert about == "asks" or blocks(ledger.snapshot, question, rules)

@@ -187,3 +187,41 @@ def test_rewinding_shows_why_the_pods_were_killed():
     assert len(found.under_way[0].victims) == 4 and "earlier dump" in found.warnings[0]
     earlier = rewind(load(preempting(4)))
     assert earlier.asks[0].reserved_node is None and compare(earlier, ask="web").verdict == "excess"
+
+
+@pytest.mark.parametrize(
+    ("rule", "guarantee", "allowed", "words"),
+    [
+        ("guarantee-floor", 2, 9, "root.a may lose only 2 cores before it reaches its guarantee"),
+        ("budget", None, 1, "the disruption budget a allows 1 more eviction"),
+    ],
+)
+def test_a_floor_that_only_a_whole_gang_breaks_is_named(rule, guarantee, allowed, words):
+    queues = [queue("prod", 100), queue("a", guarantee)]
+    budgets = [{"name": "a", "allowed": allowed, "members": ["a"]}]
+    asks = [ask("web", 2, gang="all", count=2)]
+    found = explain(load(sketch(4, [pod("a", 2, "a", count=2)], asks, queues, budgets=budgets)), asks="all")
+    assert reasons(found)[rule] == words
+
+
+def test_floors_that_no_single_victim_breaks_are_named_on_many_nodes():
+    nodes = [node(f"n{n}", 5) for n in range(20)]
+    pods = [pod(f"a{n}", 2, "a", on=f"n{n}", count=2) for n in range(20)]
+    pods += [pod(f"b{n}", 1, "b", on=f"n{n}") for n in range(20)]
+    budgets = [{"name": "b", "allowed": 1, "members": [f"b{n}" for n in range(20)]}]
+    queues = [queue("prod", 100), queue("a", 77), queue("b", 15)]
+    document = sketch(nodes, pods, [ask("web", 5)], queues, budgets=budgets)
+    # root.b could lose too much in all, but not on one node.
+    words = "root.a may lose only 3 cores before it reaches its guarantee"
+    assert reasons(why(document))["guarantee-floor"] == words
+    queues[1], budgets[0]["members"] = queue("a"), [f"a{n}" for n in range(20)]
+    assert reasons(why(document))["budget"] == "the disruption budget b allows 1 more eviction"
+
+
+def test_floors_that_no_single_victim_breaks_are_named_in_a_large_queue():
+    queues = [queue("cut", None, 700), queue("cut.a", 500), queue("cut.b", 400)]
+    pods = [pod("a", 1, "cut.a", count=600), pod("b", 1, "cut.b", count=600)]
+    assert reasons(why(sketch(1200, pods, queues=queues), queue="root.cut"))["guarantee-floor"] == (
+        "root.cut.a may lose only 100 cores before it reaches its guarantee; "
+        "root.cut.b may lose only 200 cores before it reaches its guarantee"
+    )
