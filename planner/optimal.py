@@ -12,7 +12,7 @@ from preemption_planner.models.plan import Closest, Cost, Plan
 from preemption_planner.request import Request
 from preemption_planner.rules.cost import Tariff
 from preemption_planner.rules.problem import problem_of
-from preemption_planner.solver.clock import SECONDS_PER_POD, Clock
+from preemption_planner.solver.clock import SECONDS_PER_POD, Clock, without_long_pauses
 from preemption_planner.solver.closest import closest
 from preemption_planner.solver.search import Choice, Search
 from preemption_planner.solver.ties import break_ties
@@ -41,7 +41,11 @@ def shared(request: Request, name: Hashable, work: Callable[[Request], Answer]) 
 
 
 def best_plan(request: Request) -> Plan:
-    answer = shared(request, "optimal", _best)
+    with without_long_pauses(request.time_limit):
+        return _checked(request, shared(request, "optimal", _best))
+
+
+def _checked(request: Request, answer: Answer) -> Plan:
     if faults := faults_in(request.ledger, request.question, answer.decision):
         raise AssertionError(f"the planner broke its own rules; please report this: {faults[0].message}")
     return write_up(

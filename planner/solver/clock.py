@@ -1,9 +1,15 @@
 """The time limit of one question."""
 
+import gc
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 # Checking and writing up come after the search and take about this long for each victim.
 SECONDS_PER_POD = 50e-6
+# A full garbage collection walks the whole snapshot, for up to a second. Shorter limits cannot absorb that.
+ABSORBS_A_PAUSE = 10
+_NEVER = 2**30
 
 
 class Clock:
@@ -25,3 +31,18 @@ class Clock:
 
     def less(self, seconds: float) -> "Clock":
         return Clock(self.left - seconds)
+
+
+@contextmanager
+def without_long_pauses(time_limit: float) -> Iterator[None]:
+    """Put off full garbage collections during a short limit. Young objects are still collected."""
+    thresholds = gc.get_threshold()
+    # If another thread has put them off, it is that thread's to undo.
+    ours = time_limit < ABSORBS_A_PAUSE and thresholds[2] != _NEVER
+    if ours:
+        gc.set_threshold(*thresholds[:2], _NEVER)
+    try:
+        yield
+    finally:
+        if ours:
+            gc.set_threshold(*thresholds)
