@@ -21,7 +21,8 @@ MOST_SHRINKING = 8
 
 
 def for_asks(ledger: Ledger, asks: Sequence[Ask]) -> Iterator[Lever]:
-    it = "the pod" if len(asks) == 1 else "the gang's pods"
+    one_gang = asks[0].gang is not None and len({ask.gang_key for ask in asks}) == 1
+    it = "the pod" if len(asks) == 1 else "the gang's pods" if one_gang else "the pods"
     yield from _waiting(ledger, asks)
     for field, value, family, words in (
         (

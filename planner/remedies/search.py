@@ -34,8 +34,16 @@ PATIENT_SECONDS = 30
 
 
 def remedies_for(request: Request, heuristic: Heuristic, oracle: Oracle) -> list[Remedy]:
-    """For a blocked question. Of many asks, the remedies start the oldest ask or gang."""
-    subject = replace(request, question=request.single)
+    """For a blocked question. Of many asks, the remedies start the oldest ask or gang, or else any."""
+    remedies = _aimed_at(replace(request, question=request.single), request, heuristic, oracle)
+    if remedies or not request.together:
+        return remedies
+    # What starts an ask alone may not do among many: it evicts from its own application, or needs no node.
+    return _aimed_at(request, request, heuristic, oracle)
+
+
+def _aimed_at(subject: Request, request: Request, heuristic: Heuristic, oracle: Oracle) -> list[Remedy]:
+    """The changes that unblock `subject`, kept if they unblock `request` too."""
     levers = levers_for(subject)
     remedies: list[Remedy] = []
     trials = Trials(subject, oracle)

@@ -105,6 +105,23 @@ def test_generated_cases_with_gangs_budgets_and_shares_are_explained(about):
     assert blocked >= 10
 
 
+def test_asks_whose_only_victims_are_of_their_own_application_have_a_remedy():
+    mine = {"app": "job", "queue": "root.a", "resources": {"cpu": 2}}
+    pending = [mine | {"id": name, "priority": 9, "required_node": "n0"} for name in ("one", "two")]
+    running = [mine | {"id": "old", "node": "n0"}]
+    queues, nodes = [{"path": "root"}, {"path": "root.a"}], [{"id": "n0", "capacity": {"cpu": 2}}]
+    snapshot = load({"queues": queues, "nodes": nodes, "allocations": running, "asks": pending})
+    assert plan(snapshot, ask="one").status == "preempt"
+    why = assert_explained(snapshot, {"asks": "all"})
+    assert [remedy.message for remedy in why.remedies] == ["grow n0 to 4 cores (now 2)"]
+
+
+def test_many_asks_whose_oldest_would_only_replace_a_placeholder_have_a_remedy():
+    raw, question = small_case(1842, "asks")
+    assert min(raw["asks"], key=lambda ask: ask["created"])["replaces_placeholder"]
+    assert_explained(load(raw), question, smallest=False)
+
+
 def test_remedies_that_time_cuts_short_still_work_and_say_so(monkeypatch):
     snapshot, question = load(SPARK / "statedump.json"), {"ask": "analytics/explore-1"}
     # Each look at the clock takes a tenth of a second, so the search stops at the same trial everywhere.
