@@ -87,6 +87,10 @@ def find_ask(ledger: Ledger, name: str) -> Ask:
     return ledger.asks[name]
 
 
+def is_one_gang(asks: Sequence[Ask]) -> bool:
+    return asks[0].gang is not None and len({ask.gang_key for ask in asks}) == 1
+
+
 def asks_of(ledger: Ledger, question: Question) -> list[Ask]:
     """The asks that a posed question plans, oldest first: those named, and the rest of their gangs."""
     named = [ledger.asks[key] for key in ([question.ask] if question.ask else question.asks or ())]

@@ -11,6 +11,7 @@ from preemption_planner.explaining.oracle import Oracle, irreducible
 from preemption_planner.explaining.sentences import sentence
 from preemption_planner.models.amounts import Amounts, counted, describe_size, total
 from preemption_planner.models.explanation import Reason
+from preemption_planner.models.question import is_one_gang
 from preemption_planner.request import Request
 from preemption_planner.rules.floors import Floor
 from preemption_planner.rules.names import Rule, Waived
@@ -117,7 +118,7 @@ def _shields(rule: Rule, problem: Problem) -> bool:
 def _of_many(request: Request, rule: Rule, waived: Waived) -> str | None:
     """In the words for the first ask that the rule stops, or for the asks as if they were one."""
     ledger, asks = request.ledger, request.waiting
-    one_gang = asks[0].gang is not None and len({ask.gang_key for ask in asks}) == 1
+    one_gang = is_one_gang(asks)
     whole = asks[0].model_copy(update={"resources": Amounts(total(ask.resources for ask in asks))})
     pods = counted(len(asks), "pod")
     if rule is Rule.GANG and one_gang:

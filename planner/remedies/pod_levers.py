@@ -9,6 +9,7 @@ from preemption_planner.models.amounts import counted, spell
 from preemption_planner.models.edits import APPEND, Edit
 from preemption_planner.models.entries import Ask
 from preemption_planner.models.ledger import Ledger
+from preemption_planner.models.question import is_one_gang
 from preemption_planner.models.scope import RESERVATION_GRACE, wait_left
 from preemption_planner.models.snapshot import lineage
 from preemption_planner.models.times import human_duration
@@ -21,8 +22,7 @@ MOST_SHRINKING = 8
 
 
 def for_asks(ledger: Ledger, asks: Sequence[Ask]) -> Iterator[Lever]:
-    one_gang = asks[0].gang is not None and len({ask.gang_key for ask in asks}) == 1
-    it = "the pod" if len(asks) == 1 else "the gang's pods" if one_gang else "the pods"
+    it = "the pod" if len(asks) == 1 else "the gang's pods" if is_one_gang(asks) else "the pods"
     yield from _waiting(ledger, asks)
     for field, value, family, words in (
         (

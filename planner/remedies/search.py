@@ -35,8 +35,9 @@ PATIENT_SECONDS = 30
 
 def remedies_for(request: Request, heuristic: Heuristic, oracle: Oracle) -> list[Remedy]:
     """For a blocked question. Of many asks, the remedies start the oldest ask or gang, or else any."""
-    remedies = _aimed_at(replace(request, question=request.single), request, heuristic, oracle)
-    if remedies or not request.together:
+    oldest = replace(request, question=request.single)
+    remedies = _aimed_at(oldest, request, heuristic, oracle)
+    if remedies or len(oldest.waiting) == len(request.waiting):
         return remedies
     # What starts an ask alone may not do among many: it evicts from its own application, or needs no node.
     return _aimed_at(request, request, heuristic, oracle)
