@@ -13,6 +13,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	@# import-linter reads one folder, so the four are laid out as they install.
+	tree=$$(mktemp -d) && trap 'rm -r $$tree' EXIT && cp -r planner $$tree/preemption_planner \
+	  && cp -r models heuristics datasets $$tree/preemption_planner && PYTHONPATH=$$tree $(BIN)/lint-imports --no-cache
 
 bench: .venv/installed
 	$(BIN)/python benchmarks/run.py $(ONLY)

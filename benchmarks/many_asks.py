@@ -12,11 +12,11 @@ from tabulate import tabulate
 
 from preemption_planner import check, compare, load, plan
 from preemption_planner.datasets import large_cluster
-from preemption_planner.models.ledger import ledger_of
+from preemption_planner.models.index.state import state_of
 from preemption_planner.models.snapshot import Snapshot
-from preemption_planner.solver.clock import Clock
-from preemption_planner.together.brief import Brief, Draft
-from preemption_planner.together.in_turn import in_turn
+from preemption_planner.solver.deadline import Deadline
+from preemption_planner.solver.joint.in_turn import in_turn
+from preemption_planner.solver.joint.problem import Assignment, JointProblem
 
 Raw = dict[str, Any]
 MOST_MEGABYTES = 3000
@@ -80,11 +80,11 @@ def measure(case: Case) -> dict[str, Any]:
     snapshot = case.snapshot()
     best, seconds = timed(plan, snapshot, asks="all", time_limit=case.limit)
     megabytes = peak_megabytes()
-    ledger = ledger_of(snapshot)
-    brief = Brief(ledger, list(ledger.asks.values()), "victims")
-    baseline, its_seconds = timed(in_turn, brief, Draft(), Clock(float("inf")), ties=True)
-    rows = [ledger.columns.row_of[victim.id] for victim in best.victims]
-    ours, theirs = (*brief.unplaced(best.placements), *brief.tariff.key(rows)), brief.key(baseline)
+    state = state_of(snapshot)
+    joint = JointProblem(state, list(state.asks.values()), "victims")
+    baseline, its_seconds = timed(in_turn, joint, Assignment(), Deadline(float("inf")), ties=True)
+    rows = [state.table.row_of[victim.id] for victim in best.victims]
+    ours, theirs = (*joint.unplaced(best.placements), *joint.cost_function.key(rows)), joint.key(baseline)
     goals = {
         "legal": not check(snapshot, best),
         "all placed": not best.unplaced,

@@ -16,10 +16,12 @@ from plain_model import plain_optimum
 from statedump_writer import write_statedump
 
 from preemption_planner import Question, compare, compare_each, load, plan
+from preemption_planner.comparison.registry import heuristic_for
+from preemption_planner.comparison.verdicts import decision_of
 from preemption_planner.datasets import large_cluster
 from preemption_planner.datasets.reading import entries_of
-from preemption_planner.heuristic_choice import heuristic_for
-from preemption_planner.request import ledger_for, request_for
+from preemption_planner.models.index.state import ClusterState, state_of
+from preemption_planner.planning.request import request_for, state_for
 
 NODES = 5000
 SEEDS = (0, 1, 2)
@@ -45,8 +47,8 @@ def _first_plan(path: Path) -> dict[str, Any]:
 
 
 def _first_decision(path: Path) -> float:
-    request = request_for(ledger_for(load(path)), Question(ask="ask"), "victims", 10)
-    return timed(heuristic_for("yunikorn", None).decide, request)[1]
+    request = request_for(state_for(load(path)), Question(ask="ask"), "victims", 10)
+    return timed(decision_of, request, heuristic_for("yunikorn"))[1]
 
 
 def first_plans() -> None:
@@ -148,3 +150,28 @@ def small_cases() -> None:
     )
     seconds = statistics.median(_command("--help") for _ in range(7))
     show("--help", f"{seconds:.2f} s", "< 0.3 s", seconds < 0.3)
+
+
+def _steps(path: Path) -> tuple[float, dict[str, float]]:
+    snapshot = load(path)
+    indexing = min(timed(ClusterState, snapshot)[1] for _ in range(3))
+    state, pods = state_of(snapshot).copy(), random.Random(0).sample(snapshot.allocations, 5000)
+    steps = {
+        "evict": [(state.evict, pod.id) for pod in pods],
+        "remove": [(state.remove, pod.id) for pod in pods],
+        "start": [(state.start, pod.replace(id=f"{pod.id}~1")) for pod in pods],
+        "reserve": [(state.reserve, "ask", pod.node) for pod in pods],
+    }
+    return indexing, {
+        name: statistics.mean(timed(*call)[1] for call in calls) for name, calls in steps.items()
+    }
+
+
+def state_steps() -> None:
+    for nodes in (500, NODES):
+        with cluster_file(nodes) as path:
+            indexing, steps = fresh(_steps, path)
+        show(f"indexing {nodes:,} nodes afresh", f"{1000 * indexing:.0f} ms")
+        for name, seconds in steps.items():
+            figure = f"{1e6 * seconds:.0f} microseconds, 1/{indexing / seconds:,.0f} of that"
+            show(f"  {name}, mean of 5,000", figure, "< 1/100", seconds < indexing / 100)

@@ -8,11 +8,12 @@ from collections import defaultdict
 import numpy as np
 from ortools.sat.python import cp_model
 
-from preemption_planner.models.ledger import ledger_of
+from preemption_planner.models.index.state import state_of
 from preemption_planner.models.question import Question
 from preemption_planner.models.snapshot import Snapshot
+from preemption_planner.rules.eligibility import problem_of
 from preemption_planner.rules.floors import Floor
-from preemption_planner.rules.problem import NO_NODE, problem_of
+from preemption_planner.rules.problem import NO_NODE
 
 Terms = list[tuple[cp_model.IntVar, int]]
 
@@ -25,22 +26,22 @@ def plain_optimum(
     snapshot: Snapshot, question: Question, seconds: float, workers: int = 2
 ) -> tuple[tuple[int, ...] | None, bool]:
     """The least cost found, or None if no plan was; and whether that is proven."""
-    ledger = ledger_of(snapshot)
-    problem, pods, model = problem_of(ledger, question), ledger.columns.rows, cp_model.CpModel()
+    state = state_of(snapshot)
+    problem, pods, model = problem_of(state, question), state.table.rows, cp_model.CpModel()
     evicted = {row: model.new_bool_var("") for row in np.flatnonzero(problem.evictable).tolist()}
     sites = [model.new_bool_var("") for _ in problem.nodes]
     model.add_exactly_one(sites)
     for site, node, need in zip(sites, problem.nodes.tolist(), problem.need.tolist(), strict=True):
-        there = [] if node == NO_NODE else [r for r in range(len(pods))[ledger.rows_on(node)] if r in evicted]
+        there = [] if node == NO_NODE else [r for r in state.rows_on(node) if r in evicted]
         for kind, amount in zip(problem.kinds, need, strict=True):
             model.add(_sum([(evicted[r], pods[r].resources.get(kind, 0)) for r in there]) >= amount * site)
     for demand in problem.demands:
-        under = np.flatnonzero(demand.scope(ledger) & problem.evictable).tolist()
+        under = np.flatnonzero(demand.scope(state) & problem.evictable).tolist()
         model.add(_sum([(evicted[r], pods[r].resources.get(demand.kind, 0)) for r in under]) >= demand.amount)
     losses: dict[Floor, list[tuple[cp_model.IntVar, tuple[int, ...]]]] = defaultdict(list)
     for row, var in evicted.items():
-        for burden in problem.burdens(row):
-            losses[burden.floor].append((var, burden.load))
+        for usage in problem.usages(row):
+            losses[usage.floor].append((var, usage.load))
     for floor, loads in losses.items():
         kept = [model.new_bool_var("") for _ in floor.slack]
         model.add_bool_or(kept)

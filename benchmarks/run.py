@@ -11,6 +11,7 @@ BENCHMARKS = {
     "state-dump": ("one_ask", "state_dump"),
     "pending-asks": ("one_ask", "pending_asks"),
     "growth": ("one_ask", "growth"),
+    "steps": ("one_ask", "state_steps"),
     "small": ("one_ask", "small_cases"),
     "hard": ("hard_cases", "hard_families"),
     "explain": ("hard_cases", "explanations"),

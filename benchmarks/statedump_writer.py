@@ -13,7 +13,7 @@ from typing import Any, TextIO
 
 from preemption_planner.models.amounts import minus, spell, total
 from preemption_planner.models.entries import Allocation, Ask, Node, Pod
-from preemption_planner.models.ledger import Ledger, ledger_of
+from preemption_planner.models.index.state import ClusterState, state_of
 from preemption_planner.models.readers.loading import load
 
 Y = "yunikorn.apache.org/"
@@ -31,7 +31,7 @@ class Streamed:
 def write_statedump(native_document: Mapping[str, Any], path: str | PathLike[str]) -> None:
     """Pods are named `analytics/<id>`, and their ids become UIDs."""
     with open(path, "w", encoding="utf-8") as stream:
-        _write(_dump(ledger_of(load(native_document))), stream, "\n")
+        _write(_dump(state_of(load(native_document))), stream, "\n")
 
 
 def _write(value: Any, stream: TextIO, newline: str) -> None:
@@ -52,15 +52,15 @@ def _object(**members: Any) -> Streamed:
     return Streamed(members.items(), "{}")
 
 
-def _dump(ledger: Ledger) -> Streamed:
-    snapshot = ledger.snapshot
+def _dump(state: ClusterState) -> Streamed:
+    snapshot = state.snapshot()
     pods: list[Pod] = [*snapshot.allocations, *snapshot.asks]
     apps: dict[str, list[Pod]] = defaultdict(list)
     for pod in pods:
         apps[pod.app].append(pod)
-    nodes = (_node(node, ledger.columns.rows[ledger.rows_on(n)]) for n, node in enumerate(ledger.nodes))
+    nodes = (_node(node, state.pods_on(n)) for n, node in enumerate(state.nodes))
     cache = _object(
-        nodes=Streamed(((node.id, _cached_node(node)) for node in ledger.nodes), "{}"),
+        nodes=Streamed(((node.id, _cached_node(node)) for node in state.nodes), "{}"),
         pods=Streamed(((f"{NAMESPACE}/{pod.id}", _cached_pod(pod)) for pod in pods), "{}"),
         priorityClasses={"standard": {"name": "standard", "value": 0}},
         schedulingState=Streamed(
@@ -77,10 +77,10 @@ def _dump(ledger: Ledger) -> Streamed:
         applications=Streamed(map(_application, apps.values())),
         nodes=Streamed([_object(partitionName="default", nodesInfo=Streamed(nodes))]),
         clusterInfo=[{"rmBuildInformation": [{"buildVersion": "1.9.0"}], "partition": "default"}],
-        queues=[_queue(ledger, "root") | {"partition": "default"}],
+        queues=[_queue(state, "root") | {"partition": "default"}],
         rmDiagnostics=_object(cache=cache),
         logLevel="info",
-        config={"Partitions": [{"Name": "default", "Queues": list(_configured(ledger, ["root"]))}]},
+        config={"Partitions": [{"Name": "default", "Queues": list(_configured(state, ["root"]))}]},
     )
 
 
@@ -202,25 +202,25 @@ def _cached_pod(pod: Pod) -> Json:
     }
 
 
-def _queue(ledger: Ledger, path: str) -> Json:
-    queue, children = ledger.tree[path], ledger.tree.children[path]
+def _queue(state: ClusterState, path: str) -> Json:
+    queue, children = state.tree[path], state.tree.children[path]
     return {
         "queuename": path,
         "status": "Active",
-        "maxResource": _resource(ledger.capacity if path == "root" else queue.max),
+        "maxResource": _resource(state.capacity if path == "root" else queue.max),
         "guaranteedResource": _resource(queue.guaranteed),
-        "allocatedResource": _resource(ledger.held[path]),
+        "allocatedResource": _resource(state.held[path]),
         "isLeaf": not children,
         "isManaged": True,
-        "children": [_queue(ledger, child) for child in children],
+        "children": [_queue(state, child) for child in children],
         "preemptionEnabled": True,
         "preemptionDelay": "30s",
     }
 
 
-def _configured(ledger: Ledger, paths: Iterable[str]) -> Iterator[Json]:
+def _configured(state: ClusterState, paths: Iterable[str]) -> Iterator[Json]:
     for path in paths:
         yield {
             "Name": path.rpartition(".")[2],
-            "Queues": list(_configured(ledger, ledger.tree.children[path])),
+            "Queues": list(_configured(state, state.tree.children[path])),
         }

@@ -7,8 +7,8 @@ from typing import Any
 
 from preemption_planner.models.errors import InputError, quoted, suggestion
 from preemption_planner.models.question import Question
-from preemption_planner.models.readers.documents import parse_document, text_of
 from preemption_planner.models.readers.loading import _parsed
+from preemption_planner.models.readers.text.documents import parse_document, text_of
 from preemption_planner.models.validation import validate
 
 SNAPSHOT_KEYS = ("snapshot", "statedump")

@@ -8,7 +8,7 @@ from preemption_planner.datasets.alibaba import Trace
 from preemption_planner.datasets.synthetic.cluster import Cluster
 from preemption_planner.datasets.synthetic.families import FAMILIES
 from preemption_planner.models.errors import InputError, quoted
-from preemption_planner.models.readers.documents import Location
+from preemption_planner.models.readers.text.documents import Location
 
 TRACE = "alibaba"
 NAMES = (*FAMILIES, TRACE)

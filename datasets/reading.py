@@ -18,7 +18,13 @@ import msgspec
 
 from preemption_planner.datasets.entry import SNAPSHOT_KEYS, Entry
 from preemption_planner.models.errors import InputError, quoted, suggestion
-from preemption_planner.models.readers.documents import MOST_BYTES, Location, gathered, name_of, parse_text
+from preemption_planner.models.readers.text.documents import (
+    MOST_BYTES,
+    Location,
+    gathered,
+    name_of,
+    parse_text,
+)
 from preemption_planner.models.snapshot import Snapshot
 
 Dataset = Location | Iterable[Mapping[str, Any]]

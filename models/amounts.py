@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
@@ -28,13 +28,39 @@ _QUANTITY = re.compile(
 V = TypeVar("V")
 
 
+def _in_millicores(operation: Callable[[int, int], int]) -> Callable[[int, int], int]:
+    def apply(amount: int, other: int) -> int:
+        result = operation(amount, other)
+        return result if result is NotImplemented else Millicores(result)
+
+    return apply
+
+
+class Millicores(int):
+    """An amount of `cpu` read from a model. Passed back in it is millicores still, where a bare int is cores.
+
+    Sums, multiples and whole parts of it keep the unit. Only dividing by 1,000 gives cores.
+    """
+
+    __slots__ = ()
+    __add__, __radd__ = _in_millicores(int.__add__), _in_millicores(int.__radd__)
+    __sub__, __rsub__ = _in_millicores(int.__sub__), _in_millicores(int.__rsub__)
+    __mul__, __rmul__ = _in_millicores(int.__mul__), _in_millicores(int.__rmul__)
+
+    def __floordiv__(self, other: int) -> int:
+        return Millicores(int(self) // other) if type(other) is int and other != 1000 else int(self) // other
+
+
 class FrozenMap(dict[str, V]):
     """A mapping that many pods can share, because nobody can change it."""
 
-    __slots__ = ()
+    __slots__ = ("_hash",)
+    _hash: int
 
     def __hash__(self) -> int:  # type: ignore[override]
-        return hash(frozenset(self.items()))
+        if not hasattr(self, "_hash"):
+            self._hash = hash(frozenset(self.items()))
+        return self._hash
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (dict(self),)
@@ -54,6 +80,11 @@ class Amounts(FrozenMap[int]):
     """Resource type to integer: millicores for `cpu`, whole units for the rest."""
 
     __slots__ = ()
+
+    def __init__(self, amounts: Mapping[str, int] | Iterable[tuple[str, int]] = ()) -> None:
+        super().__init__(amounts)
+        if CPU in self:
+            dict.__setitem__(self, CPU, Millicores(self[CPU]))
 
 
 NOTHING = Amounts()
@@ -78,6 +109,8 @@ def _quantity(kind: str, value: str | float) -> int:
 
 def parse_quantity(kind: str, value: object) -> int:
     """Read a Kubernetes quantity. As in Kubernetes, a fraction of the smallest unit rounds up."""
+    if isinstance(value, Millicores):
+        value = f"{value}m"
     return _quantity(kind, value if isinstance(value, str | int | float) else quoted(value))
 
 
@@ -187,7 +220,7 @@ def total(parts: Iterable[Mapping[str, int]]) -> dict[str, int]:
     summed: dict[str, int] = {}
     for part in parts:
         for kind, amount in part.items():
-            summed[kind] = summed.get(kind, 0) + amount
+            summed[kind] = summed.get(kind, 0) + int(amount)
     return summed
 
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Literal
 
-from preemption_planner.models.validation import Name, Record
+from preemption_planner.models.fields import Many, Name, default
+from preemption_planner.models.validation import Record
 
 
 class Requirement(Record):
@@ -12,7 +13,7 @@ class Requirement(Record):
 
     key: Name
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"] = "In"
-    values: tuple[str, ...] = ()
+    values: Many[str] = default(())
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         value = labels.get(self.key)
@@ -27,8 +28,8 @@ class Requirement(Record):
 class AffinityTerm(Record):
     """Requirements that must all hold. `fields` can test `metadata.name`, the node's id."""
 
-    labels: tuple[Requirement, ...] = ()
-    fields: tuple[Requirement, ...] = ()
+    labels: Many[Requirement] = default(())
+    fields: Many[Requirement] = default(())
 
     def matches(self, node_id: str, labels: Mapping[str, str]) -> bool:
         # In Kubernetes an empty term matches no node.

@@ -1,14 +1,25 @@
-"""The bare answer of a heuristic or the solver, before it is priced and written up as a plan."""
+"""The bare answer of a heuristic or the solver, before it is priced and made a plan."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeVar
 
 from preemption_planner.models.plan import Status
 
 
+class Step:
+    """What one stage of a heuristic came to. Each heuristic's `trace` module has its own."""
+
+
+S = TypeVar("S", bound=Step)
+
+
 @dataclass(frozen=True)
 class Decision:
-    """Everything is named by id. `cancelled` lists the asks that lose their reservation."""
+    """Everything is named by id. `cancelled` lists the asks that lose their reservation.
+
+    `trace` holds the steps that led to it, in order.
+    """
 
     status: Status
     placements: Mapping[str, str] = field(default_factory=dict)
@@ -17,3 +28,15 @@ class Decision:
     gave_up_at: str | None = None
     reason: str | None = None
     warnings: tuple[str, ...] = ()
+    trace: tuple[Step, ...] = field(default=(), compare=False, repr=False)
+
+    def step(self, kind: type[S]) -> S | None:
+        return next((step for step in self.trace if isinstance(step, kind)), None)
+
+    def after(self, *steps: Step) -> Self:
+        """With these steps before its own."""
+        return replace(self, trace=(*steps, *self.trace))
+
+
+def give_up(step: str, reason: str, cancelled: tuple[str, ...] = ()) -> Decision:
+    return Decision("blocked", cancelled=cancelled, gave_up_at=step, reason=reason)

@@ -7,8 +7,18 @@ from pydantic import AfterValidator, Field
 from preemption_planner.models.amounts import NOTHING, Quota, Size
 from preemption_planner.models.constraints import AffinityTerm, Taint, Toleration
 from preemption_planner.models.errors import quoted
+from preemption_planner.models.fields import (
+    NO_LABELS,
+    Accepts,
+    Labels,
+    Many,
+    Name,
+    Priority,
+    Quantities,
+    default,
+)
 from preemption_planner.models.times import Duration, Time
-from preemption_planner.models.validation import NO_LABELS, Labels, Name, Priority, Record
+from preemption_planner.models.validation import Record
 
 MOST_PODS = 2_000_000
 DEEPEST_QUEUE = 40
@@ -37,9 +47,9 @@ Factor = Annotated[float, Field(gt=0, le=1e9)]
 class Limit(Record):
     """What each named user, or each named group in total, may hold under a queue."""
 
-    users: tuple[str, ...] = ()
-    groups: tuple[str, ...] = ()
-    max: Quota = NOTHING
+    users: Many[str] = default(())
+    groups: Many[str] = default(())
+    max: Accepts[Quota, Quantities] = default(NOTHING)
 
 
 class UserSharing(Record):
@@ -49,8 +59,8 @@ class UserSharing(Record):
     factor: Factor | Literal[-1] = 1.0
     weights: dict[str, Factor] = Field(default_factory=dict)
     order: Literal["userlimit_first", "priority_first"] = "userlimit_first"
-    user_limit: Quota | None = None
-    minimum_allocation: Size = NOTHING
+    user_limit: Accepts[Quota | None, Quantities | None] = default(None)
+    minimum_allocation: Accepts[Size, Quantities] = default(NOTHING)
 
 
 class Queue(Record):
@@ -60,25 +70,25 @@ class Queue(Record):
     """
 
     path: Annotated[Name, AfterValidator(_queue_path)]
-    guaranteed: Quota = NOTHING
-    max: Quota = NOTHING
+    guaranteed: Accepts[Quota, Quantities] = default(NOTHING)
+    max: Accepts[Quota, Quantities] = default(NOTHING)
     preemption: Literal["default", "fence", "disabled"] | None = None
     preemption_delay: Duration | None = None
     priority_policy: Literal["default", "fence"] = "default"
     priority_offset: Priority = 0
-    limits: tuple[Limit, ...] = ()
+    limits: Many[Limit] = default(())
     user_sharing: UserSharing | None = None
     from_namespace: tuple[Literal["guaranteed", "max", "applications"], ...] = ()
 
 
 class Node(Record):
     id: Name
-    capacity: Size
-    occupied: Size = NOTHING
+    capacity: Accepts[Size, Quantities]
+    occupied: Accepts[Size, Quantities] = default(NOTHING)
     schedulable: bool = True
-    labels: Labels = NO_LABELS
-    taints: tuple[Taint, ...] = ()
-    previous_capacity: Size | None = None
+    labels: Labels = default(NO_LABELS)
+    taints: Many[Taint] = default(())
+    previous_capacity: Accepts[Size | None, Quantities | None] = default(None)
 
 
 class Pod(Record):
@@ -88,14 +98,14 @@ class Pod(Record):
     name: Name | None = None
     app: Name
     queue: Name
-    resources: Size
+    resources: Accepts[Size, Quantities]
     user: str = ANONYMOUS
-    groups: tuple[str, ...] = ()
+    groups: Many[str] = default(())
     priority: Priority = 0
     created: FilledTime = UNSTATED
     count: Annotated[int, Field(ge=1, le=MOST_PODS)] = 1
     gang: Name | None = None
-    labels: Labels = NO_LABELS
+    labels: Labels = default(NO_LABELS)
 
     @property
     def title(self) -> str:
@@ -128,14 +138,14 @@ class Ask(Pod):
 
     may_preempt: bool = True
     required_node: Name | None = None
-    node_selector: Labels = NO_LABELS
-    node_affinity: tuple[AffinityTerm, ...] = ()
-    tolerations: tuple[Toleration, ...] = ()
+    node_selector: Labels = default(NO_LABELS)
+    node_affinity: Many[AffinityTerm] = default(())
+    tolerations: Many[Toleration] = default(())
     reserved_node: Name | None = None
     triggered_preemption: bool = False
     replaces_placeholder: bool = False
     over_application_limit: bool = False
-    warnings: tuple[str, ...] = ()
+    warnings: Many[str] = default(())
 
     def selects(self, node: Node) -> bool:
         """Whether the node matches the selector and, if there are any, one of the affinity terms."""
@@ -143,8 +153,18 @@ class Ask(Pod):
             not self.node_affinity or any(term.matches(node.id, node.labels) for term in self.node_affinity)
         )
 
+    def running_on(self, node: str) -> Allocation:
+        """The allocation that it becomes when it starts."""
+        shared = {name: getattr(self, name) for name in Pod.model_fields}
+        return Allocation(**shared, node=node, pinned=bool(self.required_node))
+
+    def repelled_by(self, node: Node) -> list[Taint]:
+        """The node's taints that keep it off."""
+        repelling = (taint for taint in node.taints if taint.repels)
+        return [taint for taint in repelling if not any(t.tolerates(taint) for t in self.tolerations)]
+
     def tolerates(self, node: Node) -> bool:
-        return all(any(t.tolerates(taint) for t in self.tolerations) for taint in node.taints if taint.repels)
+        return not self.repelled_by(node)
 
 
 class Budget(Record):
@@ -152,4 +172,4 @@ class Budget(Record):
 
     name: Name
     allowed: Annotated[int, Field(ge=0, lt=2**31)]
-    members: tuple[str, ...] = ()
+    members: Many[str] = default(())

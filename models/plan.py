@@ -2,21 +2,20 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from preemption_planner.models.amounts import NOTHING, Size
 from preemption_planner.models.question import Question
 from preemption_planner.models.snapshot import FORMAT, readable_format
+from preemption_planner.models.validation import Model
 
 Status = Literal["fits", "preempt", "blocked", "unknown"]
 Objective = Literal["victims", "lost-work", "priority", "apps", "resources"]
 Verdict = Literal["agreed", "optimal", "excess", "missed", "short", "illegal", "unknown"]
 
 
-class Result(BaseModel):
+class Result(Model):
     """Unknown keys are ignored, so that a result with fields added since still opens."""
-
-    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
 
 class Victim(Result):

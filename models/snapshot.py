@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from itertools import chain
 from operator import itemgetter
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar, cast
 
 from pydantic import FailFast, field_validator, model_validator
 
@@ -20,6 +20,7 @@ from preemption_planner.models.entries import (
     Queue,
 )
 from preemption_planner.models.errors import quoted, suggestion
+from preemption_planner.models.fields import Many, default
 from preemption_planner.models.validation import Record
 
 FORMAT = 1
@@ -53,12 +54,12 @@ class Snapshot(Record):
     now: FilledTime = UNSTATED
     preemption_enabled: bool = True
     quota_preemption_enabled: bool | None = None
-    warnings: tuple[str, ...] = ()
-    queues: Annotated[tuple[Queue, ...], FailFast()] = ()
-    nodes: Annotated[tuple[Node, ...], FailFast()] = ()
-    allocations: Annotated[tuple[Allocation, ...], FailFast()] = ()
-    asks: Annotated[tuple[Ask, ...], FailFast()] = ()
-    budgets: Annotated[tuple[Budget, ...], FailFast()] = ()
+    warnings: Many[str] = default(())
+    queues: Annotated[Many[Queue], FailFast()] = default(())
+    nodes: Annotated[Many[Node], FailFast()] = default(())
+    allocations: Annotated[Many[Allocation], FailFast()] = default(())
+    asks: Annotated[Many[Ask], FailFast()] = default(())
+    budgets: Annotated[Many[Budget], FailFast()] = default(())
 
     _format = field_validator("format")(readable_format)
 
@@ -143,6 +144,35 @@ class Snapshot(Record):
             )
             budgets.append(budget.model_copy(update={"members": tuple(members)}))
         return tuple(budgets)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with these fields changed, and checked. It shares the other sections, and their indexes."""
+        shared = {
+            name: getattr(self, name) for name in ("queues", "nodes", "allocations") if name not in changes
+        }
+        if "allocations" in changes or "budgets" in changes:
+            return self.model_copy(update=dict(super().replace(**changes)) | shared)
+        # The allocations are most of a snapshot, and are sound as long as what they name stays.
+        rest = dict(super().replace(**changes, allocations=(), budgets=()))
+        ids, named = self._named_by_allocations()
+        twin = self.model_copy(update=rest | shared | {"budgets": self.budgets})
+        try:
+            twin._check_references(named)
+        except ValueError:
+            return super().replace(**changes)
+        is_sound = ids.isdisjoint(ask.id for ask in twin.asks) and len(ids) + len(twin.asks) <= MOST_PODS
+        return twin if is_sound else super().replace(**changes)
+
+    def _named_by_allocations(self) -> tuple[set[str], dict[str, set[str]]]:
+        """Their ids, and their queues and nodes. Copies that keep the allocations keep these."""
+        if vars(self).get("_named", [None])[0] is not self.allocations:
+            ids, queues, nodes = map(set, fields_of(self.allocations, "id", "queue", "node"))
+            vars(self)["_named"] = self.allocations, (ids, {"queue": queues, "node": nodes})
+        return cast(tuple[set[str], dict[str, set[str]]], vars(self)["_named"][1])
+
+    def __getstate__(self) -> dict[Any, Any]:
+        """Indexes and cached answers are not pickled."""
+        return super().__getstate__() | {"__dict__": dict(self)}
 
     def to_native(self) -> dict[str, Any]:
         """The document that `convert` writes. Defaults are left out."""

@@ -1,53 +1,69 @@
 """Strict records, and one clear message when a document does not match them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Any, TypeVar, get_args
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self, TypeVar, get_args
 
 from pydantic import (
     BaseModel,
     ConfigDict,
-    Field,
-    PlainSerializer,
-    PlainValidator,
     ValidationError,
-    WithJsonSchema,
 )
+from pydantic._internal._model_construction import ModelMetaclass
 
-from preemption_planner.models.amounts import FrozenMap
 from preemption_planner.models.errors import InputError, quoted, suggestion
 
 
-class Record(BaseModel):
-    """Immutable, and refuses keys that it does not know."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+class InvalidValue(InputError, ValueError):
+    """A model was given a bad value. It is a `ValueError` too, as programs expect of a constructor."""
 
 
-def _labels(value: object) -> FrozenMap[str]:
-    if isinstance(value, FrozenMap):
-        return value
-    if not isinstance(value, Mapping) or not all(isinstance(v, str | int | float) for v in value.values()):
-        raise ValueError(f"expected labels such as {{zone: a}}, not {quoted(value)}")
-    return FrozenMap((str(k), str(v).lower() if isinstance(v, bool) else str(v)) for k, v in value.items())
+class _Constructor(ModelMetaclass):
+    # Not `__init__`, which pydantic would then call for every nested entry of a large snapshot.
+    def __call__(cls: Any, /, **fields: Any) -> Any:
+        return _built(cls, fields, partial(super().__call__, **fields), cls.__name__)
 
 
-NO_LABELS: FrozenMap[str] = FrozenMap()
-Labels = Annotated[
-    FrozenMap[str],
-    PlainValidator(_labels),
-    PlainSerializer(dict, return_type=dict[str, str]),
-    WithJsonSchema({"type": "object", "additionalProperties": {"type": ["string", "number", "boolean"]}}),
-]
-Name = Annotated[str, Field(min_length=1, max_length=4096)]
-Priority = Annotated[int, Field(ge=-(2**31), lt=2**31)]
+class Model(BaseModel, metaclass=_Constructor):
+    """Immutable. However it is built, a bad value raises `InputError`."""
+
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with these fields changed, and checked."""
+        return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
+
+    if not TYPE_CHECKING:
+
+        def __setattr__(self, name: str, value: object) -> None:
+            raise InvalidValue(f"a {type(self).__name__} cannot be changed; use replace({name}=...)")
+
+        @classmethod
+        def model_validate(cls, obj: object, **options: Any) -> Self:
+            return _built(cls, obj, partial(super().model_validate, obj, **options), cls.__name__)
+
+        @classmethod
+        def model_validate_json(cls, json_data: str | bytes, **options: Any) -> Self:
+            return _built(cls, None, partial(super().model_validate_json, json_data, **options), cls.__name__)
+
+
+class Record(Model):
+    """Refuses keys that it does not know."""
+
+    model_config = ConfigDict(extra="forbid")
+
 
 M = TypeVar("M", bound=BaseModel)
 
 
 def validate(model: type[M], document: object, source: str = "") -> M:
     """Build `model`, or raise one `InputError` that names the place and the cause."""
+    return _built(model, document, partial(model.__pydantic_validator__.validate_python, document), source)
+
+
+def _built(model: type[M], document: object, build: Callable[[], M], source: str) -> M:
     try:
-        return model.model_validate(document)
+        return build()
     except ValidationError as failure:
         # A misspelt key also makes the real one missing; the misspelling is the cause.
         error = min(failure.errors(include_url=False), key=lambda e: e["type"] != "extra_forbidden")
@@ -63,7 +79,7 @@ def validate(model: type[M], document: object, source: str = "") -> M:
         else:
             expected = _EXPECTED.get(error["type"], error["msg"].removeprefix("Input "))
             cause = f"{expected}, not {quoted(error['input'])}"
-        raise InputError(": ".join(filter(None, [source, _place(document, steps), cause]))) from None
+        raise InvalidValue(": ".join(filter(None, [source, _place(document, steps), cause]))) from None
 
 
 _EXPECTED = {

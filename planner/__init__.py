@@ -7,18 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from preemption_planner.public import *
+    from preemption_planner.api import *
+else:
 
+    def __getattr__(name: str) -> object:
+        # The solver takes half a second to import, which `--help` should not pay for.
+        if name == "__all__" or not name.startswith("_") and name in __dir__():
+            return getattr(import_module("preemption_planner.api"), name)
+        raise AttributeError(f"module 'preemption_planner' has no attribute {name!r}")
 
-def __getattr__(name: str) -> object:
-    # The solver takes half a second to import, which `--help` should not pay for.
-    if name.startswith("_") and name != "__all__" or name == "public":
-        raise AttributeError(name)
-    try:
-        return getattr(import_module("preemption_planner.public"), name)
-    except AttributeError:
-        raise AttributeError(f"module 'preemption_planner' has no attribute {name!r}") from None
-
-
-def __dir__() -> list[str]:
-    return list(import_module("preemption_planner.public").__all__)
+    def __dir__() -> list[str]:
+        return list(import_module("preemption_planner.api").__all__)

@@ -11,16 +11,17 @@ from preemption_planner.heuristics.yarn.units import Units
 from preemption_planner.heuristics.yarn.user_limits import with_user_limits
 from preemption_planner.models.amounts import NOTHING
 from preemption_planner.models.entries import Allocation, Ask, Pod, UserSharing
-from preemption_planner.models.ledger import Ledger
-from preemption_planner.models.queue_tree import ROOT
-from preemption_planner.models.scope import effective_max
+from preemption_planner.models.index.cache import cached
+from preemption_planner.models.index.queue_tree import ROOT
+from preemption_planner.models.index.state import ClusterState
+from preemption_planner.models.policy.headroom import effective_max
 
 _DEFAULT_SHARING = UserSharing()
 
 
-def _reservations(ledger: Ledger, units: Units) -> dict[str, Container]:
+def _reservations(state: ClusterState, units: Units) -> dict[str, Container]:
     """By ask. YARN has one reservation a node, so only the oldest ask's counts."""
-    oldest = ((node, holders[0]) for node, holders in ledger.reservations.items())
+    oldest = ((node, holders[0]) for node, holders in state.reservations.items())
     return {
         ask.id: Container(ask.id, number, units.up(ask.resources[units.kind]), node)
         for number, (node, ask) in enumerate(oldest)
@@ -46,31 +47,28 @@ def _app(number: int, pods: Sequence[Pod], units: Units, reservations: Mapping[s
     return App(pods[0].app, number, pods[0].user, priority, used, masters, containers, reserved)
 
 
-def _idle_leaves(ledger: Ledger, units: Units) -> dict[str, tuple[int, list[App]]]:
+@cached(8)
+def _idle_leaves(state: ClusterState, units: Units) -> dict[str, tuple[int, list[App]]]:
     """Each leaf's usage and apps, before any demand. Preempted allocations are as good as gone."""
-
-    def collect() -> dict[str, tuple[int, list[App]]]:
-        staying = (pod for pod in ledger.snapshot.allocations if not pod.preempted)
-        pods: list[Pod] = sorted([*staying, *ledger.asks.values()], key=attrgetter("id"))
-        members: dict[tuple[str, str], list[Pod]] = {}
-        for pod in sorted(pods, key=attrgetter("created")):
-            members.setdefault((pod.queue, pod.app), []).append(pod)
-        apps: dict[str, list[App]] = {}
-        reservations = _reservations(ledger, units)
-        for number, ((leaf, _), own) in enumerate(members.items()):
-            apps.setdefault(leaf, []).append(_app(number, own, units, reservations))
-        return {
-            leaf: (sum(app.used + sum(held.size for held in app.reservations) for app in own), own)
-            for leaf, own in apps.items()
-        }
-
-    return ledger.remember(("yarn apps", units), collect)
+    staying = (pod for pod in state.snapshot().allocations if not pod.preempted)
+    pods: list[Pod] = sorted([*staying, *state.asks.values()], key=attrgetter("id"))
+    members: dict[tuple[str, str], list[Pod]] = {}
+    for pod in sorted(pods, key=attrgetter("created")):
+        members.setdefault((pod.queue, pod.app), []).append(pod)
+    apps: dict[str, list[App]] = {}
+    reservations = _reservations(state, units)
+    for number, ((leaf, _), own) in enumerate(members.items()):
+        apps.setdefault(leaf, []).append(_app(number, own, units, reservations))
+    return {
+        leaf: (sum(app.used + sum(held.size for held in app.reservations) for app in own), own)
+        for leaf, own in apps.items()
+    }
 
 
 class _Mapper:
-    def __init__(self, ledger: Ledger, asks: Sequence[Ask], settings: Settings, units: Units) -> None:
-        self.ledger, self.settings, self.units = ledger, settings, units
-        self.idle = _idle_leaves(ledger, units)
+    def __init__(self, state: ClusterState, asks: Sequence[Ask], settings: Settings, units: Units) -> None:
+        self.state, self.settings, self.units = state, settings, units
+        self.idle = _idle_leaves(state, units)
         self.pending: dict[str, Counter[str]] = {}
         for ask in asks:
             size = units.up(ask.resources.get(units.kind, 0))
@@ -79,9 +77,9 @@ class _Mapper:
         self.minimum_allocation = None if stated is None else units.read("minimum_allocation", stated)
 
     def queue(self, path: str) -> QueueState:
-        tree, units = self.ledger.tree, self.units
+        tree, units = self.state.tree, self.units
         guaranteed = tree[path].guaranteed.get(units.kind)
-        maximum = units.down(effective_max(self.ledger, path).get(units.kind, 0))
+        maximum = units.down(effective_max(self.state, path).get(units.kind, 0))
         children = [self.queue(child) for child in tree.children[path]]
         if not children:
             return self._leaf(path, maximum if path == ROOT else units.down(guaranteed or 0), maximum)
@@ -97,7 +95,7 @@ class _Mapper:
         )
 
     def _leaf(self, path: str, guaranteed: int, maximum: int) -> QueueState:
-        tree, units, pending = self.ledger.tree, self.units, self.pending.get(path)
+        tree, units, pending = self.state.tree, self.units, self.pending.get(path)
         used, apps = self.idle.get(path, (0, []))
         sharing = tree[path].user_sharing or _DEFAULT_SHARING
         own_minimum = units.up(sharing.minimum_allocation.get(units.kind, 0))
@@ -119,13 +117,13 @@ class _Mapper:
         return with_user_limits(leaf, sharing, None if stated is None else units.down(stated))
 
 
-def cluster_of(ledger: Ledger, asks: Sequence[Ask], settings: Settings, units: Units) -> Cluster:
+def cluster_of(state: ClusterState, asks: Sequence[Ask], settings: Settings, units: Units) -> Cluster:
     """The given asks are all the demand there is."""
-    root = _Mapper(ledger, asks, settings, units).queue(ROOT)
-    room = ledger.fleet.amounts("capacity", units.kind) - ledger.fleet.amounts("occupied", units.kind)
-    reservations, free = _reservations(ledger, units), ledger.free(units.kind)
+    root = _Mapper(state, asks, settings, units).queue(ROOT)
+    room = state.node_index.allocatable(units.kind)
+    reservations, free = _reservations(state, units), state.free(units.kind)
     shortfalls = {
-        held: held.size - units.down(int(free[ledger.node_number[held.node]]))
+        held: held.size - units.down(int(free[state.node_number[held.node]]))
         for held in (reservations[ask.id] for ask in asks if ask.id in reservations)
     }
     return Cluster(units.down(int(room.clip(0).sum())), root.children or [root], shortfalls)

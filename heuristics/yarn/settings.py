@@ -7,7 +7,8 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from preemption_planner.models.amounts import type_name
-from preemption_planner.models.validation import Name, Record
+from preemption_planner.models.fields import Name
+from preemption_planner.models.validation import Record
 
 OrderPolicy = Literal["userlimit_first", "priority_first"]
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from preemption_planner.models.amounts import CPU, is_bytes, parse_quantity, phrase
 from preemption_planner.models.errors import InputError
-from preemption_planner.models.ledger import Ledger
+from preemption_planner.models.index.cache import cached
+from preemption_planner.models.index.state import ClusterState
 
 _MEGABYTE, _CORE = 2**20, 1000
 
@@ -41,20 +42,17 @@ class Units:
         return amount if is_bytes(self.kind) and re.fullmatch(r"\s*[\d.]+\s*", text) else self.up(amount)
 
 
-def units_of(ledger: Ledger, kind: str) -> Units:
+@cached(8)
+def units_of(state: ClusterState, kind: str) -> Units:
     """Megabytes and cores, unless the snapshot's pods are finer than that.
 
     The unit matters: counted in bytes, a fifth of 10Gi in 32-bit arithmetic is just over 2Gi.
     """
-
-    def choose() -> Units:
-        asked = (ask.resources.get(kind, 0) for ask in ledger.asks.values())
-        sizes = {*np.unique(ledger.columns.size(kind)).tolist(), *asked} - {0}
-        if is_bytes(kind):
-            unit, usual = _MEGABYTE if min(sizes, default=_MEGABYTE) >= _MEGABYTE else 1, 1024 * _MEGABYTE
-        else:
-            unit, usual = (math.gcd(_CORE, *sizes), _CORE) if kind == CPU else (1, 1)
-        # No container of a real cluster is smaller than its minimum allocation.
-        return Units(kind, unit, min([usual, *sizes]) // unit)
-
-    return ledger.remember(("yarn units", kind), choose)
+    asked = (ask.resources.get(kind, 0) for ask in state.asks.values())
+    sizes = {*np.unique(state.table.size(kind)).tolist(), *asked} - {0}
+    if is_bytes(kind):
+        unit, usual = _MEGABYTE if min(sizes, default=_MEGABYTE) >= _MEGABYTE else 1, 1024 * _MEGABYTE
+    else:
+        unit, usual = (math.gcd(_CORE, *sizes), _CORE) if kind == CPU else (1, 1)
+    # No container of a real cluster is smaller than its minimum allocation.
+    return Units(kind, unit, min([usual, *sizes]) // unit)

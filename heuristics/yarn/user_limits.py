@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from preemption_planner.heuristics.yarn.cluster import QueueState
 from preemption_planner.models.entries import UserSharing
-from preemption_planner.models.shares import user_limit
+from preemption_planner.models.policy.shares import user_limit
 
 
 def with_user_limits(leaf: QueueState, sharing: UserSharing, stated: int | None = None) -> QueueState:

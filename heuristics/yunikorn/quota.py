@@ -1,61 +1,52 @@
 """Quota preemption: a queue above its maximum hands the excess down to its leaves, which evict."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from preemption_planner.heuristics.yunikorn.admission import give_up
 from preemption_planner.heuristics.yunikorn.ties import TieOrder, tie_ranks
-from preemption_planner.models.amounts import describe, lacking, total
-from preemption_planner.models.columns import Ints
-from preemption_planner.models.decision import Decision
-from preemption_planner.models.entries import Allocation
-from preemption_planner.models.ledger import Ledger
-from preemption_planner.models.overflow import queue_excess
+from preemption_planner.heuristics.yunikorn.trace import LeafCut, QuotaCut
+from preemption_planner.models.amounts import describe, total
+from preemption_planner.models.decision import Decision, give_up
+from preemption_planner.models.index.arrays import Ints
+from preemption_planner.models.index.cache import cached
+from preemption_planner.models.index.state import ClusterState
+from preemption_planner.models.policy.headroom import Headroom
+from preemption_planner.models.policy.overcommit import queue_excess
 from preemption_planner.models.snapshot import HOUR
 
 
-@dataclass(frozen=True)
-class LeafCut:
-    """One leaf's part of the excess, and what became of its candidates, in their order."""
-
-    leaf: str
-    excess: Mapping[str, int]
-    victims: list[Allocation]
-    passed_over: list[Allocation]
+def _above_guarantee(state: ClusterState, path: str) -> dict[str, int]:
+    return Headroom(path, state.tree[path].guaranteed, state.held[path]).surplus
 
 
-def _above_guarantee(ledger: Ledger, path: str) -> dict[str, int]:
-    guaranteed = ledger.tree[path].guaranteed
-    return lacking({kind: ledger.held[path].get(kind, 0) for kind in guaranteed}, guaranteed)
-
-
-def capped_excess(ledger: Ledger, path: str) -> dict[str, int]:
+def _capped_excess(state: ClusterState, path: str) -> dict[str, int]:
     """The excess, but no more than the furthest that the queue or an ancestor is above its guarantee."""
-    overshoots = [_above_guarantee(ledger, queue.path) for queue in ledger.tree.chain(path)]
+    overshoots = [_above_guarantee(state, queue.path) for queue in state.tree.chain(path)]
     return {
         kind: min(amount, max((over[kind] for over in overshoots if kind in over), default=amount))
-        for kind, amount in queue_excess(ledger, path).items()
+        for kind, amount in queue_excess(state, path).items()
     }
 
 
-def _weight(ledger: Ledger, child: str) -> dict[str, int]:
+def _weight(state: ClusterState, child: str) -> dict[str, int]:
     """Empty for a child that is left out."""
-    held, guaranteed = ledger.held[child], ledger.tree[child].guaranteed
+    held, guaranteed = state.held[child], state.tree[child].guaranteed
     if not guaranteed:
         return held
-    if not _above_guarantee(ledger, child):
+    if not _above_guarantee(state, child):
         return {}
     # The distance counts even in a type in which the child is below its guarantee.
     return {kind: abs(amount - held.get(kind, 0)) for kind, amount in guaranteed.items()}
 
 
-def _split(ledger: Ledger, path: str, excess: Mapping[str, int]) -> Iterator[tuple[str, Mapping[str, int]]]:
-    if not ledger.tree.children[path]:
+def _split(
+    state: ClusterState, path: str, excess: Mapping[str, int]
+) -> Iterator[tuple[str, Mapping[str, int]]]:
+    if not state.tree.children[path]:
         yield path, excess
-    weights = {child: weight for child in ledger.tree.children[path] if (weight := _weight(ledger, child))}
+    weights = {child: weight for child in state.tree.children[path] if (weight := _weight(state, child))}
     sums = total(weights.values())
     for child, weight in weights.items():
         part = {
@@ -63,42 +54,40 @@ def _split(ledger: Ledger, path: str, excess: Mapping[str, int]) -> Iterator[tup
             for kind, amount in excess.items()
             if kind in weight
         }
-        yield from _split(ledger, child, part)
+        yield from _split(state, child, part)
 
 
-def _quota_order(ledger: Ledger, leaf: str, excess: Mapping[str, int], ties: TieOrder) -> Ints:
-    columns, maximum = ledger.columns, ledger.tree[leaf].max
-    rows = _rows_of(ledger, leaf)
-    sizes = np.array([columns.size(kind)[rows] for kind in excess])
+def _quota_order(state: ClusterState, leaf: str, excess: Mapping[str, int], ties: TieOrder) -> Ints:
+    table, maximum = state.table, state.tree[leaf].max
+    rows = _rows_by_leaf(state)[state.tree.number[leaf]]
+    sizes = np.array([table.size(kind)[rows] for kind in excess])
     shared = np.count_nonzero(sizes, axis=0)
-    types = np.array([len(columns.rows[row].resources) or 1 for row in rows.tolist()], np.int64)
+    types = np.array([len(table.rows[row].resources) or 1 for row in rows.tolist()], np.int64)
     shares = np.sort(sizes / np.array([[float(maximum.get(kind) or 1)] for kind in excess]), axis=0)
     # The last key decides first. Opted-out pods and originators lead here, though they trail elsewhere.
     keys = (
-        tie_ranks(ledger, ties)[rows],
+        tie_ranks(table, state.node_index, ties)[rows],
         *shares,
-        -(columns.created[rows] // HOUR),
-        columns.priority[rows],
+        -(table.created[rows] // HOUR),
+        table.priority[rows],
         -(100 * shared // types),
-        ~columns.originator[rows],
-        ~columns.opt_out[rows],
+        ~table.originator[rows],
+        ~table.opt_out[rows],
     )
-    order, evictable = np.lexsort(keys), ledger.live[rows] & ~columns.pinned[rows] & (shared > 0)
+    order, evictable = np.lexsort(keys), state.live[rows] & ~table.pinned[rows] & (shared > 0)
     return rows[order].compress(evictable[order])
 
 
-def _rows_of(ledger: Ledger, leaf: str) -> Ints:
-    def group() -> list[Ints]:
-        order = np.argsort(ledger.leaf)
-        return np.split(order, np.searchsorted(ledger.leaf[order], np.arange(1, len(ledger.tree.paths))))
-
-    return ledger.remember("rows by leaf", group)[ledger.tree.number[leaf]]
+@cached(1)
+def _rows_by_leaf(state: ClusterState) -> list[Ints]:
+    order = np.argsort(state.leaf)
+    return np.split(order, np.searchsorted(state.leaf[order], np.arange(1, len(state.tree.paths))))
 
 
-def _cut_leaf(ledger: Ledger, leaf: str, excess: Mapping[str, int], ties: TieOrder) -> LeafCut:
+def _cut_leaf(state: ClusterState, leaf: str, excess: Mapping[str, int], ties: TieOrder) -> LeafCut:
     cut, left = LeafCut(leaf, excess, [], []), dict(excess)
-    for row in _quota_order(ledger, leaf, excess, ties).tolist() if any(excess.values()) else ():
-        pod = ledger.columns.rows[row]
+    for row in _quota_order(state, leaf, excess, ties).tolist() if any(excess.values()) else ():
+        pod = state.table.rows[row]
         after = {kind: amount - pod.resources.get(kind, 0) for kind, amount in left.items()}
         # It never evicts more than the excess, so it seldom evicts all of it.
         if min(after.values()) < 0:
@@ -109,16 +98,16 @@ def _cut_leaf(ledger: Ledger, leaf: str, excess: Mapping[str, int], ties: TieOrd
     return cut
 
 
-def leaf_cuts(ledger: Ledger, path: str, ties: TieOrder = TieOrder.BY_ID) -> list[LeafCut]:
-    parts = _split(ledger, path, capped_excess(ledger, path))
-    return [_cut_leaf(ledger, leaf, excess, ties) for leaf, excess in parts]
-
-
-def enforce_quota(ledger: Ledger, path: str, ties: TieOrder) -> Decision:
-    excess = queue_excess(ledger, path)
+def enforce_quota(state: ClusterState, path: str, ties: TieOrder) -> Decision:
+    excess = queue_excess(state, path)
     if not excess:
         return Decision("fits")
-    cuts = leaf_cuts(ledger, path, ties)
+    capped = _capped_excess(state, path)
+    cuts = [_cut_leaf(state, leaf, part, ties) for leaf, part in _split(state, path, capped)]
+    return _outcome(path, excess, cuts).after(QuotaCut(capped, cuts))
+
+
+def _outcome(path: str, excess: Mapping[str, int], cuts: Sequence[LeafCut]) -> Decision:
     if victims := tuple(pod.id for cut in cuts for pod in cut.victims):
         return Decision("preempt", victims=victims)
     over = f"{path} is {describe(excess)} above its max"

@@ -8,8 +8,10 @@ from enum import Enum, auto
 
 import numpy as np
 
-from preemption_planner.models.columns import Ints
-from preemption_planner.models.ledger import Ledger
+from preemption_planner.models.index.allocations import AllocationTable
+from preemption_planner.models.index.arrays import Ints, inverse
+from preemption_planner.models.index.cache import cached
+from preemption_planner.models.index.nodes import NodeIndex
 
 
 class TieOrder(Enum):
@@ -19,30 +21,17 @@ class TieOrder(Enum):
     LARGEST_FIRST = auto()
 
 
-def tie_ranks(ledger: Ledger, ties: TieOrder) -> Ints:
+@cached(8)
+def tie_ranks(table: AllocationTable, nodes: NodeIndex, ties: TieOrder) -> Ints:
     """Each row's place, from 0, if all of them tied."""
-
-    def rank() -> Ints:
-        columns = ledger.columns
-        if ties is TieOrder.BY_ID:
-            return columns.id_rank
-        if ties is TieOrder.BY_ID_REVERSED:
-            return len(columns) - 1 - columns.id_rank
-        if ties is TieOrder.LARGEST_FIRST:
-            return len(columns) - 1 - tie_ranks(ledger, TieOrder.SMALLEST_FIRST)
-        bulk = np.zeros(len(columns))
-        for kind in ledger.capacity.keys() & columns.types:
-            bulk = np.maximum(bulk, columns.size(kind) / ledger.capacity[kind])
-        return inverse(np.lexsort((columns.id_rank, bulk)))
-
-    return ledger.remember(ties, rank)
+    if ties is TieOrder.BY_ID:
+        return table.id_rank
+    if ties is TieOrder.SMALLEST_FIRST:
+        return inverse(np.lexsort((table.id_rank, table.dominant_shares(nodes))))
+    opposite = TieOrder.BY_ID if ties is TieOrder.BY_ID_REVERSED else TieOrder.SMALLEST_FIRST
+    return len(table) - 1 - tie_ranks(table, nodes, opposite)
 
 
-def inverse(permutation: Ints) -> Ints:
-    undone = np.empty_like(permutation)
-    undone[permutation] = np.arange(len(permutation))
-    return undone
-
-
-def any_created_together(ledger: Ledger) -> bool:
-    return ledger.remember("created together", lambda: not np.diff(np.sort(ledger.columns.created)).all())
+@cached(1)
+def any_created_together(table: AllocationTable) -> bool:
+    return not np.diff(np.sort(table.created)).all()

@@ -1,45 +1,32 @@
 """Many asks, one after another. The real order also depends on queue sorting and timing; this is ours."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
 
+from preemption_planner.heuristics.yunikorn.trace import Turn
 from preemption_planner.models.amounts import counted
 from preemption_planner.models.decision import Decision
 from preemption_planner.models.entries import Ask
-from preemption_planner.models.ledger import Ledger
-from preemption_planner.models.queue_tree import ROOT
-from preemption_planner.models.scope import noted_priorities
-
-
-class Turn(NamedTuple):
-    """`ledger` is the cluster as the ask found it."""
-
-    ledger: Ledger
-    ask: Ask
-    decision: Decision
+from preemption_planner.models.index.queue_tree import ROOT
+from preemption_planner.models.index.state import ClusterState
+from preemption_planner.models.policy.scope import noted_priorities
 
 
 def take_turns(
-    ledger: Ledger, asks: Sequence[Ask], decide: Callable[[Ledger, Ask], Decision]
-) -> Iterator[Turn]:
+    state: ClusterState, asks: Sequence[Ask], decide: Callable[[ClusterState, Ask], Decision]
+) -> Decision:
     """Asks that require a node go first, then higher priorities, then older asks."""
 
     def urgency(ask: Ask) -> tuple[bool, int, float, str]:
-        return not ask.required_node, -noted_priorities(ledger.tree, ask)[ROOT], ask.created, ask.id
+        return not ask.required_node, -noted_priorities(state.tree, ask)[ROOT], ask.created, ask.id
 
-    state = ledger
+    state, turns = state.copy(), []
     for ask in sorted(asks, key=urgency):
-        decision = decide(state, ask)
-        yield Turn(state, ask, decision)
-        if decision.cancelled:
-            state = state.cancelling(decision.cancelled)
-        if decision.victims:
-            state = state.marking(decision.victims, ask, decision.placements[ask.id])
-        elif decision.placements:
-            state = state.settling((), decision.placements)
+        turns.append(Turn(ask, decide(state, ask)))
+        turns[-1].apply(state)
+    return _together(turns).after(*turns)
 
 
-def together(turns: Iterable[Turn]) -> Decision:
+def _together(turns: Iterable[Turn]) -> Decision:
     decisions = [turn.decision for turn in turns]
     placements = {ask: node for decision in decisions for ask, node in decision.placements.items()}
     victims = tuple(victim for decision in decisions for victim in decision.victims)

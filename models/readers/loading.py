@@ -1,41 +1,30 @@
 """From a path, a URL, a live cluster or a mapping to a snapshot. The content decides the format."""
 
-import gc
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 from preemption_planner.models.errors import InputError, ServerError, quoted
-from preemption_planner.models.ledger import ledger_of
-from preemption_planner.models.readers.config_files import Queues, Setup, read_setup
-from preemption_planner.models.readers.documents import (
-    Location,
-    collector_paused,
-    name_of,
-    parse_text,
-    read_text,
-)
-from preemption_planner.models.readers.gang_selector import with_gangs
-from preemption_planner.models.readers.kube_cluster import read_objects
-from preemption_planner.models.readers.kube_lists import Objects, is_kubernetes, objects_in
-from preemption_planner.models.readers.live_cluster import list_objects
+from preemption_planner.models.index.state import state_of
+from preemption_planner.models.readers.kubernetes.gang_selector import with_gangs
+from preemption_planner.models.readers.kubernetes.lists import Objects, is_kubernetes, objects_in
+from preemption_planner.models.readers.kubernetes.live_cluster import list_objects
 from preemption_planner.models.readers.native import prebuilt, read_native
-from preemption_planner.models.readers.notes import Notes, at
-from preemption_planner.models.readers.plain_yaml import TOO_DEEP
-from preemption_planner.models.readers.queue_settings import DEFAULT_PARTITION
-from preemption_planner.models.readers.reconfigure import reconfigured
-from preemption_planner.models.readers.shapes import LARGE_TEXT, unread_sections
-from preemption_planner.models.readers.statedump import is_statedump, read_statedump
+from preemption_planner.models.readers.queues.config_files import Queues, Setup, read_setup
+from preemption_planner.models.readers.queues.reconfigure import reconfigured
+from preemption_planner.models.readers.queues.settings import DEFAULT_PARTITION
+from preemption_planner.models.readers.shim.cluster import read_objects
+from preemption_planner.models.readers.statedump.cluster import is_statedump, read_statedump
+from preemption_planner.models.readers.text.documents import Location, name_of, parse_text, read_text
+from preemption_planner.models.readers.text.notes import Notes, at
+from preemption_planner.models.readers.text.plain_yaml import TOO_DEEP
+from preemption_planner.models.readers.text.shapes import unread_sections
 from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.models.times import parse_time
 
 LIVE_CLUSTER = "kube://"
-# Python 3.12 starts with a few hundred frozen objects. More than this are a program's own, and stay frozen.
-_FROZEN_BY_CALLER = 1000
-_MANY_OBJECTS = 50_000
 
 Source = Location | Mapping[str, Any] | Snapshot
 
@@ -62,40 +51,17 @@ def load(
     with at("now"):
         instant = None if now is None else parse_time(now)
     try:
-        with collector_paused(), _kept_from_collector(source):
-            setup = None if queues is None else read_setup(queues)
-            snapshot = _snapshot(source, setup, partition, ca_file, instant)
-            if gang is not None and (selectors := [gang] if isinstance(gang, str) else gang):
-                snapshot = with_gangs(snapshot, selectors)
-            notes = Notes()
-            notes.check_zone(now, "now")
-            snapshot = notes.added_to(snapshot)
-            ledger_of(snapshot)
+        setup = None if queues is None else read_setup(queues)
+        snapshot = _snapshot(source, setup, partition, ca_file, instant)
+        if gang is not None and (selectors := [gang] if isinstance(gang, str) else gang):
+            snapshot = with_gangs(snapshot, selectors)
+        notes = Notes()
+        notes.check_zone(now, "now")
+        snapshot = notes.added_to(snapshot)
+        state_of(snapshot)
     except RecursionError:
         raise InputError(TOO_DEEP) from None
     return snapshot
-
-
-@contextmanager
-def _kept_from_collector(source: Source) -> Iterator[None]:
-    """Move what a large file yields straight to the oldest generation.
-
-    Otherwise the garbage collector walks all of it three times on its way there, during the first answers.
-    """
-    is_large = (
-        isinstance(source, str | os.PathLike)
-        and os.path.isfile(source)
-        and os.path.getsize(source) > LARGE_TEXT
-    )
-    if is_large:
-        # The move hides older garbage from the collector's schedule, so that goes first.
-        gc.collect()
-    yield
-    if is_large and gc.get_freeze_count() < _FROZEN_BY_CALLER:
-        gc.freeze()
-        gc.unfreeze()
-    elif gc.get_count()[0] > _MANY_OBJECTS:
-        gc.collect()
 
 
 def _snapshot(
@@ -137,7 +103,7 @@ def _content(source: object, ca_file: Location | None) -> tuple[str, object]:
 
 
 def _download(url: str, ca_file: Location | None) -> tuple[str, object]:
-    from preemption_planner.models.readers.scheduler_url import fetch, shown, without_token
+    from preemption_planner.models.readers.statedump.scheduler_url import fetch, shown, without_token
 
     name, text = shown(url), fetch(url, ca_file)
     try:

@@ -1,20 +1,22 @@
 """The native format."""
 
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
+import jiter
 import msgspec
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from preemption_planner.models.entries import Allocation
 from preemption_planner.models.errors import InputError, quoted
-from preemption_planner.models.readers.notes import Notes
+from preemption_planner.models.readers.text.notes import Notes
 from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.models.validation import validate
 
 _BATCH = 200
+_parsed = partial(jiter.from_json, allow_inf_nan=False, catch_duplicate_keys=True)
 _EVERY_FIELD = set(Allocation.model_fields)
 
 
@@ -48,19 +50,15 @@ def prebuilt(sections: Mapping[str, msgspec.Raw], text: str) -> dict[str, Any] |
     Working in small batches keeps the data in the processor's cache, and halves the memory.
     """
     try:
-        document: dict[str, Any] = {
-            key: [] if key == "allocations" else msgspec.json.decode(raw) for key, raw in sections.items()
-        }
-        colons = msgspec.json.encode(document).count(b":")
+        document = _parsed(text.encode().replace(bytes(sections["allocations"]), b"[]", 1))
         entries = msgspec.json.decode(sections["allocations"], type=list[msgspec.Raw])
+        is_cut_out = document["allocations"] == []
         for start in range(0, len(entries), _BATCH):
-            batch = msgspec.json.decode(b"[%b]" % b",".join(entries[start : start + _BATCH]))
-            colons += msgspec.json.encode(batch).count(b":")
+            batch = _parsed(b"[%b]" % b",".join(entries[start : start + _BATCH]))
             document["allocations"] += batch if any(map(_may_lack_zone, batch)) else _built(batch)
     except (ValueError, RecursionError):
         return None
-    # A repeated key is dropped together with its colon. An escaped colon could make up for it.
-    return document if colons == text.count(":") and "\\u003" not in text else None
+    return document if is_cut_out else None
 
 
 @cache

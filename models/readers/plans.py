@@ -2,7 +2,7 @@
 
 from preemption_planner.models.errors import InputError
 from preemption_planner.models.plan import Plan
-from preemption_planner.models.readers.documents import Location, name_of, read_document
+from preemption_planner.models.readers.text.documents import Location, name_of, read_document
 from preemption_planner.models.validation import validate
 
 _SIDES = ("heuristic", "optimal")

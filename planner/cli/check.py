@@ -18,7 +18,7 @@ def command(source: Source, plan: str, rewind: bool, form: str) -> None:
     PLAN holds one plan, or the JSON output of `plan` or `compare`; of a comparison, both plans are
     checked. The exit status is 1 if any breaks a rule.
     """
-    from preemption_planner.api import check
+    from preemption_planner.api.questions import check
     from preemption_planner.models.files import as_json
     from preemption_planner.models.readers.plans import read_plans
     from preemption_planner.tables.faults import faults_table
@@ -26,9 +26,9 @@ def command(source: Source, plan: str, rewind: bool, form: str) -> None:
     if plan == "-" and "-" in (source.snapshot, source.queues):
         raise click.UsageError("only one file can come from standard input")
     plans = read_plans(plan)
-    ledger = source.ledger(rewound=rewind)
-    checked = [(each, check(ledger.snapshot, each)) for each in plans]
-    warn(ledger.snapshot.warnings)
+    state = source.state(rewound=rewind)
+    checked = [(each, check(state.snapshot(), each)) for each in plans]
+    warn(state.source.warnings)
     if form == "json":
         results = [
             each.model_dump(mode="json", include={"question", "planner"})
@@ -37,6 +37,6 @@ def command(source: Source, plan: str, rewind: bool, form: str) -> None:
         ]
         click.echo(as_json({"results": results}), nl=False)
     else:
-        click.echo(faults_table(ledger, checked))
+        click.echo(faults_table(state, checked))
     if any(faults for _, faults in checked):
         raise SystemExit(1)

@@ -33,24 +33,24 @@ def command(
 
     With no question, every open one is answered on its own.
     """
-    from preemption_planner.comparison import compare_with
-    from preemption_planner.heuristic_choice import heuristic_for
+    from preemption_planner.comparison.registry import heuristic_for
+    from preemption_planner.comparison.verdicts import compare_with
     from preemption_planner.models.files import refuse_unwritable, write_text
-    from preemption_planner.request import requests_for
+    from preemption_planner.planning.request import requests_for
     from preemption_planner.tables.comparisons import comparisons_table
 
     if html is not None:
         refuse_unwritable(html, [source.snapshot, source.queues, source.ca_file])
     chosen = heuristic_for(heuristic, options)
-    ledger = source.ledger(rewound=rewind)
-    requests = requests_for(ledger, asked.questions(ledger, chosen), objective, time_limit)
+    state = source.state(rewound=rewind)
+    requests = requests_for(state, asked.questions(state, chosen), objective, time_limit)
     comparisons = [compare_with(request, chosen) for request in with_progress(requests)]
-    warn([*ledger.snapshot.warnings, *(warning for both in comparisons for warning in both.warnings)])
+    warn([*state.source.warnings, *(warning for both in comparisons for warning in both.warnings)])
     if html is not None:
-        from preemption_planner.reporting.page import comparisons_page
+        from preemption_planner.pages.page import comparisons_page
 
-        write_text(html, comparisons_page(ledger.snapshot, comparisons))
+        write_text(html, comparisons_page(state.snapshot(), comparisons))
     if form == "json":
         print_json(comparisons)
     else:
-        click.echo(comparisons_table(ledger, comparisons))
+        click.echo(comparisons_table(state, comparisons))

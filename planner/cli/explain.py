@@ -33,22 +33,22 @@ def command(
 
     With no question, every open one is explained. Pods that are stuck for one reason share an entry.
     """
+    from preemption_planner.comparison.registry import heuristic_for
     from preemption_planner.explaining.explanation import entry_key, explanation_of
-    from preemption_planner.heuristic_choice import heuristic_for
-    from preemption_planner.request import requests_for, rewound
+    from preemption_planner.explaining.wording import grouped
+    from preemption_planner.planning.request import requests_for, rewound
     from preemption_planner.tables.explanations import explanations_text
-    from preemption_planner.tables.wording import grouped
 
-    chosen, original = heuristic_for(heuristic, options), source.ledger()
-    ledger = rewound(original) if rewind else original
-    requests = requests_for(ledger, asked.questions(ledger, chosen), objective, time_limit, spare)
+    chosen, original = heuristic_for(heuristic, options), source.state()
+    state = rewound(original) if rewind else original
+    requests = requests_for(state, asked.questions(state, chosen), objective, time_limit, spare)
     groups = [[request] for request in requests]
     if form == "table":
         groups = grouped(with_progress(requests), lambda request: entry_key(request, original))
     found = [explanation_of(group[0], chosen, original) for group in with_progress(groups)]
-    warn([*ledger.snapshot.warnings, *(warning for why in found for warning in why.warnings)])
+    warn([*state.source.warnings, *(warning for why in found for warning in why.warnings)])
     if form == "json":
         print_json(found)
     else:
         questions = ([request.question for request in group] for group in groups)
-        click.echo(explanations_text(ledger, list(zip(found, questions, strict=True))))
+        click.echo(explanations_text(state, list(zip(found, questions, strict=True))))

@@ -1,5 +1,6 @@
 """The `preemption-planner` command, and its exit statuses."""
 
+import gc
 import io
 import os
 import sys
@@ -62,6 +63,8 @@ def cli() -> None:
 
 
 def main() -> None:
+    # Reading makes millions of objects and no garbage. This process is ours, so it may collect less often.
+    gc.set_threshold(200_000, 20, 100)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

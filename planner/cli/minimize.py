@@ -67,21 +67,21 @@ def command(
     """
     from tqdm import tqdm
 
-    from preemption_planner.heuristic_choice import heuristic_for
-    from preemption_planner.minimizing.search import Minimizer
-    from preemption_planner.minimizing.writing import case_yaml
+    from preemption_planner.comparison.registry import heuristic_for
     from preemption_planner.models.files import write_document, write_text
+    from preemption_planner.tables.minimal_case import case_yaml
+    from preemption_planner.workflows.minimize.search import Minimizer
 
     with redirect_stdout(sys.stderr):
         chosen = heuristic_for(heuristic, options)
-    ledger = source.ledger(rewound=rewind)
-    questions = asked.questions(ledger, chosen)
+    state = source.state(rewound=rewind)
+    questions = asked.questions(state, chosen)
     if len(questions) != 1:
         raise click.UsageError(
             f"name one question with --ask, --node or --queue; there are {len(questions):,}"
         )
     with tqdm(unit="trial", delay=1, leave=False, disable=None) as bar, redirect_stdout(sys.stderr):
-        search = Minimizer(ledger.snapshot, questions[0], chosen, objective, time_limit, bar.update)
+        search = Minimizer(state.snapshot(), questions[0], chosen, objective, time_limit, bar.update)
         warn(search.comparison.warnings)
         small = search.run()
     path = None if output == "-" else output
@@ -93,4 +93,4 @@ def command(
         write_document(path, small.to_native())
     else:
         write_text(path, text)
-    click.echo(f"{search.comparison.verdict}: from {_size(ledger.snapshot)} to {_size(small)}", err=True)
+    click.echo(f"{search.comparison.verdict}: from {_size(state.snapshot())} to {_size(small)}", err=True)

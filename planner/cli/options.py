@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from preemption_planner.heuristic_choice import Heuristic
-    from preemption_planner.models.ledger import Ledger
+    from preemption_planner.heuristics.protocol import Heuristic
+    from preemption_planner.models.index.state import ClusterState
     from preemption_planner.models.question import Question
 
 Command = Callable[..., Any]
@@ -93,17 +93,17 @@ class Asked:
     def is_open(self) -> bool:
         return self == Asked()
 
-    def questions(self, ledger: "Ledger", heuristic: "Heuristic | None" = None) -> "list[Question]":
+    def questions(self, state: "ClusterState", heuristic: "Heuristic | None" = None) -> "list[Question]":
         """Of the open questions, those that `heuristic` has no answer to are left out."""
-        from preemption_planner.models.question import open_questions, pose
+        from preemption_planner.models.policy.questions import open_questions, pose
 
         if self.is_open:
-            return [q for q in open_questions(ledger) if heuristic is None or heuristic.answers(q)]
+            return [q for q in open_questions(state) if heuristic is None or heuristic.answers(q)]
         if self.together:
-            return [pose(ledger, asks=self.asks or "all")]
+            return [pose(state, asks=self.asks or "all")]
         if self.asks:
-            return list(dict.fromkeys(pose(ledger, ask=name) for name in self.asks))
-        return [pose(ledger, node=self.node, queue=self.queue)]
+            return list(dict.fromkeys(pose(state, ask=name) for name in self.asks))
+        return [pose(state, node=self.node, queue=self.queue)]
 
 
 _QUESTION = (

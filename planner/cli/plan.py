@@ -30,26 +30,26 @@ def command(
     With no question, every open one is answered on its own. `--format evictions` prints one plan's
     victims as Kubernetes Eviction objects; nothing is sent.
     """
-    from preemption_planner.models.evictions import evictions
     from preemption_planner.models.files import as_json
-    from preemption_planner.optimal import best_plan
-    from preemption_planner.request import requests_for
+    from preemption_planner.planning.optimal import best_plan
+    from preemption_planner.planning.request import requests_for
     from preemption_planner.tables.plans import plans_table
+    from preemption_planner.workflows.evictions import evictions
 
-    ledger = source.ledger(rewound=rewind)
-    requests = requests_for(ledger, asked.questions(ledger), objective, time_limit, spare)
+    state = source.state(rewound=rewind)
+    requests = requests_for(state, asked.questions(state), objective, time_limit, spare)
     if form == "evictions" and len(requests) != 1:
         raise click.UsageError(
             f"--format evictions needs one plan, and there are {len(requests)} open questions whose answers "
             "do not add up; choose with --ask, --node, --queue or --together"
         )
     plans = [best_plan(request) for request in with_progress(requests)]
-    warn([*ledger.snapshot.warnings, *(warning for plan in plans for warning in plan.warnings)])
+    warn([*state.source.warnings, *(warning for plan in plans for warning in plan.warnings)])
     if form == "evictions":
         nothing = f"the answer is `{plans[0].status}`, so there is nothing to evict"
         warn(["evicting by hand does not reserve the space" if plans[0].victims else nothing])
-        click.echo(as_json(evictions(ledger.snapshot, plans[0])), nl=False)
+        click.echo(as_json(evictions(state.snapshot(), plans[0])), nl=False)
     elif form == "json":
         print_json(plans)
     else:
-        click.echo(plans_table(ledger, plans))
+        click.echo(plans_table(state, plans))

@@ -114,9 +114,9 @@ def command(datasets: tuple[str, ...], form: str, fail_on: list[str], html: str 
     recorded, recorded-shrink or scenarios.
     """
     from preemption_planner.models.files import refuse_unwritable, write_text
-    from preemption_planner.reporting.formats import FORMATS
-    from preemption_planner.reporting.run import Selection, Workforce, finished_run
-    from preemption_planner.reporting.settings import Settings, portable_queues
+    from preemption_planner.pages.formats import FORMATS
+    from preemption_planner.reporting.run import Executor, Selection, finished_run
+    from preemption_planner.reporting.running.settings import Settings, portable_queues
 
     reading = {
         "queues": portable_queues(given["queues"]),
@@ -127,7 +127,7 @@ def command(datasets: tuple[str, ...], form: str, fail_on: list[str], html: str 
     settings = Settings(**{name: given[name] for name in named}, reading=reading, scenes=html is not None)
     own_files = list(filter(None, [html, given["resume"], given["baseline"], given["queues"]]))
     selection = Selection(datasets, given["families"], given["skipped"], own_files)
-    workforce = Workforce(
+    executor = Executor(
         given["jobs"] or (None if given["dask"] else _cores()), given["dask"], given["case_timeout"]
     )
     if html is not None:
@@ -135,13 +135,13 @@ def command(datasets: tuple[str, ...], form: str, fail_on: list[str], html: str 
     with ExitStack() as stack:
         with _progress(selection.count()) as step:
             run = stack.enter_context(
-                finished_run(selection, settings, workforce, given["resume"], given["baseline"], step)
+                finished_run(selection, settings, executor, given["resume"], given["baseline"], step)
             )
         if run.reused:
             click.echo(f"resumed: {run.reused:,} snapshots were finished already", err=True)
         warn(run.summary.warnings)
         if html is not None:
-            from preemption_planner.reporting.page import report_page
+            from preemption_planner.pages.page import report_page
 
             write_text(html, report_page(run))
         for piece in FORMATS[form](run):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from preemption_planner.models.ledger import Ledger
+    from preemption_planner.models.index.state import ClusterState
     from preemption_planner.models.snapshot import Snapshot
 
 
@@ -33,11 +33,11 @@ class Source:
             now=self.now,
         )
 
-    def ledger(self, *, rewound: bool = False) -> "Ledger":
-        from preemption_planner.models.ledger import ledger_of
+    def state(self, *, rewound: bool = False) -> "ClusterState":
+        from preemption_planner.models.index.state import state_of
         from preemption_planner.models.rewind import rewind
 
-        return ledger_of(rewind(self.load()) if rewound else self.load())
+        return state_of(rewind(self.load()) if rewound else self.load())
 
 
 _PARAMETERS = (

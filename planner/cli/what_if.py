@@ -47,7 +47,7 @@ def _new_pod(queue: str | None, options: dict[str, Any]) -> dict[str, Any] | Non
 
 def _today(source: Source, queues: str | None) -> "Snapshot":
     from preemption_planner.models.errors import InputError
-    from preemption_planner.models.readers.config_files import FETCH_COMMAND
+    from preemption_planner.models.readers.queues.config_files import FETCH_COMMAND
 
     try:
         return replace(source, queues=queues).load()
@@ -88,16 +88,16 @@ def command(
 
     Here --queues is the proposed configuration, and it is compared with the snapshot's own.
     """
-    from preemption_planner.proposals.changes import Preview
-    from preemption_planner.proposals.proposal import Proposal
     from preemption_planner.tables.changes import changes_table
+    from preemption_planner.workflows.what_if.changes import Preview
+    from preemption_planner.workflows.what_if.proposal import Proposal
 
     if [source.snapshot, source.queues, today].count("-") > 1:
         raise click.UsageError("only one file can come from standard input")
     proposal = Proposal(source.queues, source.partition, _node_sizes(shrink), _new_pod(submit, pod))
     preview = Preview(_today(source, today), proposal, objective, time_limit)
     changes = list(with_progress(preview))
-    warnings = list(preview.proposed.snapshot.warnings)
+    warnings = list(preview.proposed.source.warnings)
     warn([*warnings, *(warning for change in changes for warning in change.warnings)])
     if form == "json":
         print_json(changes, warnings=warnings)

@@ -9,40 +9,40 @@ import numpy as np
 from ortools.sat.python import cp_model
 
 from preemption_planner.explaining.oracle import irreducible
-from preemption_planner.rules.cost import Tariff
+from preemption_planner.models.rule_names import Rule
+from preemption_planner.rules.cost import CostFunction
 from preemption_planner.rules.floors import Floor
-from preemption_planner.rules.names import Rule
 from preemption_planner.rules.problem import Problem
-from preemption_planner.solver.clock import Clock
-from preemption_planner.solver.cover import Cover, cover_of
-from preemption_planner.solver.model import CoverModel
-from preemption_planner.solver.supply import Supply
+from preemption_planner.solver.deadline import Deadline
+from preemption_planner.solver.single.candidates import NodeCandidates
+from preemption_planner.solver.single.cover import Cover, cover_of
+from preemption_planner.solver.single.model import CoverModel
 
 # Past these sizes a sentence could not list the floors anyway, and names those at risk.
 MOST_SITES, MOST_UNITS = 12, 1000
 WORK = 0.05
 
 
-def floors_in_conflict(problem: Problem, clock: Clock) -> list[Floor]:
+def floors_in_conflict(problem: Problem, deadline: Deadline) -> list[Floor]:
     """Floors that rule out every site. Empty if the problem is too large to say."""
     filters = dict(problem.filters)
     filters.pop(Rule.GUARANTEE_FLOOR, None)
-    supply = Supply(replace(problem, filters=filters), Tariff(problem.ledger, None))
-    sites = np.flatnonzero(supply.enough()).tolist()
+    candidates = NodeCandidates(replace(problem, filters=filters), CostFunction(problem.state, None))
+    sites = np.flatnonzero(candidates.enough()).tolist()
     if len(sites) > MOST_SITES:
         return []
     found: list[Floor] = []
     for site in sites:
-        cover = cover_of(supply, site)
-        core = _core(cover, found, clock) if len(cover.units) <= MOST_UNITS else None
+        cover = cover_of(candidates, site)
+        core = _core(cover, found, deadline) if len(cover.units) <= MOST_UNITS else None
         if core is None:
             return []
         found += [floor for floor in core if floor not in found]
     return found
 
 
-def _core(cover: Cover, preferred: list[Floor], clock: Clock) -> list[Floor] | None:
-    built = CoverModel(cover, (), Clock(float("inf")))
+def _core(cover: Cover, preferred: list[Floor], deadline: Deadline) -> list[Floor] | None:
+    built = CoverModel(cover, (), Deadline(float("inf")))
     built.meet_needs()
     switches = {floor: built.model.new_bool_var("") for floor in built.floors}
     for floor, switch in switches.items():
@@ -57,7 +57,7 @@ def _core(cover: Cover, preferred: list[Floor], clock: Clock) -> list[Floor] | N
         built.model.add_assumptions([switches[floor] for floor in floors])
         return bool(solver.solve(built.model) == cp_model.INFEASIBLE)
 
-    if clock.expired or not conflicts(list(switches)):
+    if deadline.expired or not conflicts(list(switches)):
         return None
     blamed = set(solver.sufficient_assumptions_for_infeasibility())
     core = sorted((f for f in switches if switches[f].index in blamed), key=lambda f: f not in preferred)

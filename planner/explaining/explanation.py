@@ -4,39 +4,42 @@ from collections.abc import Hashable
 from dataclasses import replace
 from itertools import pairwise
 
-from preemption_planner.comparison import compare_with
-from preemption_planner.explaining.funnel import stages
+from preemption_planner.comparison.verdicts import by_heuristic, compare_with
 from preemption_planner.explaining.oracle import Oracle
 from preemption_planner.explaining.reasons import reasons_for
+from preemption_planner.explaining.remedies.search import remedies_for
 from preemption_planner.explaining.under_way import under_way
 from preemption_planner.explaining.victims import Victims
-from preemption_planner.heuristic_choice import Heuristic
+from preemption_planner.explaining.wording import action, price, row_key
+from preemption_planner.heuristics.protocol import Heuristic
 from preemption_planner.models.amounts import counted
 from preemption_planner.models.explanation import Explanation, FunnelStage, Reason, Remedy, Spared, UnderWay
-from preemption_planner.models.ledger import Ledger
+from preemption_planner.models.index.cache import cached
+from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.plan import Plan
 from preemption_planner.models.text import listed
-from preemption_planner.optimal import best_plan
-from preemption_planner.remedies.search import remedies_for
-from preemption_planner.request import Request
-from preemption_planner.rules.problem import problem_of
-from preemption_planner.tables.wording import action, price, row_key
-from preemption_planner.writeup import running
+from preemption_planner.planning.optimal import best_plan
+from preemption_planner.planning.plan_builder import running
+from preemption_planner.planning.request import MOST_ANSWERS, Request, by_equivalence
+from preemption_planner.rules.eligibility import problem_of
+from preemption_planner.rules.funnel import stages
 
 FEWER_RULES = "time ran out in the search for reasons: these rules apply, but may not be the ones that block"
 SMALLER_CHANGES = "time ran out in the search for remedies: these work, but smaller ones may too"
 
 
-def explanation_of(request: Request, heuristic: Heuristic, original: Ledger) -> Explanation:
-    """`original` is the ledger before any rewinding. `request.spared` only adds a second plan."""
+def explanation_of(request: Request, heuristic: Heuristic, original: ClusterState) -> Explanation:
+    """`original` is the state before any rewinding. `request.spared` only adds a second plan."""
     plain = replace(request, spared=())
     comparison = compare_with(plain, heuristic)
     best = comparison.optimal
     asks = (original.asks[ask.id] for ask in request.asks)
     waiting = [under_way(original, ask) for ask in asks if ask.triggered_preemption]
-    rewound, blocked = original is not request.ledger, best.status == "blocked"
+    rewound, blocked = original is not request.state, best.status == "blocked"
     reasons, doubts = _reasons(plain) if blocked else ([], [])
     remedies, more_doubts = _remedies(plain, heuristic) if blocked else ([], [])
+    if len(request.asks) == 1:
+        remedies = [_readdressed(remedy, request.asks[0].id) for remedy in remedies]
     return Explanation(
         question=request.question,
         status=best.status,
@@ -55,35 +58,26 @@ def explanation_of(request: Request, heuristic: Heuristic, original: Ledger) -> 
     )
 
 
-def entry_key(request: Request, original: Ledger) -> Hashable:
+def entry_key(request: Request, original: ClusterState) -> Hashable:
     """Equal for questions that one entry explains: asks of one queue that the same rules block."""
     plain, asked = replace(request, spared=()), request.question.ask
     if asked is None or original.asks[asked].triggered_preemption:
         return request.question
     if best_plan(plain).status == "blocked":
-        return request.ledger.asks[asked].queue, tuple(reason.rule for reason in _reasons(plain)[0])
-    return row_key(request.ledger, request.question)
+        return request.state.asks[asked].queue, tuple(reason.rule for reason in _reasons(plain)[0])
+    return row_key(request.state, request.question)
 
 
+@cached(MOST_ANSWERS, by_equivalence)
 def _reasons(request: Request) -> tuple[list[Reason], list[str]]:
-    def search() -> tuple[list[Reason], list[str]]:
-        oracle = Oracle(request.time_limit)
-        return reasons_for(request, oracle), [FEWER_RULES] * oracle.unsure
-
-    return request.ledger.remember(("reasons", request.likeness), search)
+    oracle = Oracle(request.time_limit)
+    return reasons_for(request, oracle), [FEWER_RULES] * oracle.unsure
 
 
+@cached(MOST_ANSWERS, by_heuristic)
 def _remedies(request: Request, heuristic: Heuristic) -> tuple[list[Remedy], list[str]]:
-    def search() -> tuple[list[Remedy], list[str]]:
-        oracle = Oracle(request.time_limit)
-        return remedies_for(request, heuristic, oracle), [SMALLER_CHANGES] * oracle.unsure
-
-    if not heuristic.goes_by_shape:
-        return search()
-    remedies, doubts = request.ledger.remember(("remedies", heuristic.name, request.likeness), search)
-    if len(request.asks) == 1:
-        remedies = [_readdressed(remedy, request.asks[0].id) for remedy in remedies]
-    return remedies, doubts
+    oracle = Oracle(request.time_limit)
+    return remedies_for(request, heuristic, oracle), [SMALLER_CHANGES] * oracle.unsure
 
 
 def _readdressed(remedy: Remedy, ask: str) -> Remedy:
@@ -93,7 +87,7 @@ def _readdressed(remedy: Remedy, ask: str) -> Remedy:
 
 def _funnel(request: Request) -> list[FunnelStage]:
     """Of many asks, the oldest stands for all."""
-    steps = list(stages(problem_of(request.ledger, request.single)))
+    steps = list(stages(problem_of(request.state, request.single)))
     return [
         FunnelStage(
             rule=after.rule or "all",
@@ -123,7 +117,7 @@ def _summary(best: Plan, waiting: list[UnderWay]) -> str:
 
 def _spared(request: Request, best: Plan) -> Spared:
     plan = best_plan(request)
-    names = listed(pod.title for pod in running(request.ledger, request.spared))
+    names = listed(pod.title for pod in running(request.state, request.spared))
     if not {victim.id for victim in best.victims}.intersection(request.spared):
         return Spared(message=f"sparing {names} costs nothing: the best plan does so already", plan=plan)
     if plan.status in ("blocked", "unknown"):

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from preemption_planner.request import Request
-from preemption_planner.rules.cost import Tariff
-from preemption_planner.rules.names import NONE_WAIVED, Waived
-from preemption_planner.rules.problem import problem_of
-from preemption_planner.solver.clock import Clock
-from preemption_planner.solver.search import Search
-from preemption_planner.together.brief import Brief
-from preemption_planner.together.search import Together
+from preemption_planner.models.rule_names import NONE_WAIVED, Waived
+from preemption_planner.planning.request import Request
+from preemption_planner.rules.cost import CostFunction
+from preemption_planner.rules.eligibility import problem_of
+from preemption_planner.solver.deadline import Deadline
+from preemption_planner.solver.joint.problem import JointProblem
+from preemption_planner.solver.joint.search import JointSearch
+from preemption_planner.solver.single.search import Search
 
 T = TypeVar("T")
 # One hard trial may take this much of the time, and gets a little even when none is left.
@@ -23,8 +23,8 @@ class Oracle:
     """`unsure` is set once a trial has run out of time."""
 
     def __init__(self, seconds: float, least: float = LEAST_SECONDS) -> None:
-        self.clock, self.unsure, self._least = Clock(seconds), False, least
-        self._patience = Clock(max(seconds, FEWEST_TRIALS * least))
+        self.deadline, self.unsure, self._least = Deadline(seconds), False, least
+        self._patience = Deadline(max(seconds, FEWEST_TRIALS * least))
 
     def gives_up(self) -> bool:
         """Whether a search that can do without more trials should."""
@@ -35,13 +35,15 @@ class Oracle:
         """None if time ran out first."""
         if request.is_about_asks and not request.waiting:
             return True
-        clock = Clock(max(self.clock.left * SHARE_OF_TIME, self._least))
+        deadline = Deadline(max(self.deadline.left * SHARE_OF_TIME, self._least))
         if request.together:
-            many = Together(Brief(request.ledger, request.waiting, None, waived=waived), clock).run()
-            found, proven = bool(many.draft.placements), many.proven
+            many = JointSearch(
+                JointProblem(request.state, request.waiting, None, waived=waived), deadline
+            ).run()
+            found, proven = bool(many.assignment.placements), many.proven
         else:
-            problem = problem_of(request.ledger, request.single, waived)
-            one = Search(problem, Tariff(request.ledger, None), clock).run()
+            problem = problem_of(request.state, request.single, waived)
+            one = Search(problem, CostFunction(request.state, None), deadline).run()
             found, proven = one.best is not None, one.proven
         self.unsure |= not (found or proven)
         return found if found or proven else None

@@ -1,29 +1,30 @@
 """A smallest set of rules that together block a question, each with its sentence."""
 
-from dataclasses import replace
+from collections.abc import Hashable
 from functools import cache
-from itertools import combinations
+from itertools import combinations, islice
 
 from preemption_planner.explaining.at_risk import floors_at_risk
 from preemption_planner.explaining.conflict import floors_in_conflict
-from preemption_planner.explaining.funnel import relevant
 from preemption_planner.explaining.oracle import Oracle, irreducible
-from preemption_planner.explaining.sentences import sentence
 from preemption_planner.models.amounts import Amounts, counted, describe_size, total
+from preemption_planner.models.entries import Ask
 from preemption_planner.models.explanation import Reason
-from preemption_planner.models.question import is_one_gang
-from preemption_planner.request import Request
+from preemption_planner.models.policy.questions import is_one_gang
+from preemption_planner.models.rule_names import Rule, Waived, all_rules
+from preemption_planner.planning.request import Request
+from preemption_planner.rules.eligibility import AskEligibility, problem_of
 from preemption_planner.rules.floors import Floor
-from preemption_planner.rules.names import Rule, Waived
-from preemption_planner.rules.problem import Problem, placing, problem_of
-from preemption_planner.rules.standing import Standing
+from preemption_planner.rules.funnel import relevant
+from preemption_planner.rules.problem import Problem, allowed_nodes
+from preemption_planner.rules.registry import RULES, ask_key, sentence
 
-# Of two sets of one size, the one with the earlier rules is named.
-BLOCKERS = tuple(
-    rule
-    for rule in Rule
-    if rule not in (Rule.OPPORTUNISTIC, Rule.SHARED_TYPE, Rule.PURPOSE, Rule.WELL_FORMED)
+# Of two sets of one size, the one with the earlier rules is named: those about the ask, then its victims.
+_ABOUT_THE_ASK = (
+    *(Rule.ROOM, Rule.QUEUE_MAX, Rule.APPLICATION_LIMIT, Rule.USER_LIMIT, Rule.USER_SHARE, Rule.SCHEDULABLE),
+    *(Rule.NODE_SELECTOR, Rule.TAINT, Rule.RESERVATION, Rule.PARTITION_SWITCH, Rule.RIPE, Rule.CLAIM),
 )
+BLOCKERS = tuple(rule for rule in all_rules(*_ABOUT_THE_ASK) if rule in RULES)
 ON_SUMS = (Rule.QUEUE_MAX, Rule.USER_LIMIT, Rule.USER_SHARE, Rule.CLAIM)
 FLOORS = (Rule.GUARANTEE_FLOOR, Rule.BUDGET, Rule.USER_SHARE)
 MOST_MEMBERS_TRIED = 20
@@ -81,10 +82,10 @@ def reasons_for(request: Request, oracle: Oracle) -> list[Reason]:
             Reason(rule=rule, message=told[rule] or f"the {pods} cannot all keep the rule `{rule}` at once")
             for rule in rules
         ]
-    problem = problem_of(request.ledger, request.single, waived)
+    problem = problem_of(request.state, request.single, waived)
     floors: list[Floor] = []
     if set(rules) & set(FLOORS):
-        floors = floors_in_conflict(problem, oracle.clock) or floors_at_risk(problem)
+        floors = floors_in_conflict(problem, oracle.deadline) or floors_at_risk(problem)
     if oracle.unsure:
         rules = tuple(rule for rule in rules if _applies(rule, problem, floors))
     return [Reason(rule=rule, message=sentence(rule, problem, floors)) for rule in rules]
@@ -95,20 +96,18 @@ def _applies(rule: Rule, problem: Problem, floors: list[Floor]) -> bool:
         return True
     if rule is Rule.GANG:
         return problem.has_gangs
-    if standing := problem.standing:
-        return _bites(rule, standing) or (rule is Rule.USER_SHARE and bool(standing.share_floors))
+    if problem.has_ask:
+        return _bites(rule, problem) or any(f.rule is rule and f.user is not None for f in problem.floors)
     return rule is (Rule.QUEUE_MAX if problem.demands else Rule.ROOM)
 
 
-def _bites(rule: Rule, standing: Standing) -> bool:
+def _bites(rule: Rule, problem: Problem) -> bool:
     """Whether the rule takes anything from this ask alone."""
+    state, ask, filters = problem.state, problem.ask, problem.node_filters
     if rule is Rule.ROOM:
-        return not (standing.ledger.has_room(standing.ask.resources) & standing.nodes()).any()
-    return rule in (
-        *standing.barred_by,
-        *standing.disarmed_by,
-        *(demand.rule for demand in standing.demands),
-    ) or (rule in standing.node_filters and not standing.node_filters[rule].all())
+        return not (state.has_room(ask.resources) & allowed_nodes(state, ask, filters.values())).any()
+    limiting = (*problem.blocked_by, *problem.preemption_denied_by, *(d.rule for d in problem.demands))
+    return rule in limiting or (rule in filters and not filters[rule].all())
 
 
 def _shields(rule: Rule, problem: Problem) -> bool:
@@ -117,22 +116,27 @@ def _shields(rule: Rule, problem: Problem) -> bool:
 
 def _of_many(request: Request, rule: Rule, waived: Waived) -> str | None:
     """In the words for the first ask that the rule stops, or for the asks as if they were one."""
-    ledger, asks = request.ledger, request.waiting
+    state, asks = request.state, request.waiting
     one_gang = is_one_gang(asks)
     whole = asks[0].model_copy(update={"resources": Amounts(total(ask.resources for ask in asks))})
     pods = counted(len(asks), "pod")
     if rule is Rule.GANG and one_gang:
         return f"the {pods} of its gang must start all at once"
-    if rule in ON_SUMS and one_gang and _bites(rule, standing := Standing(ledger, whole, waived)):
-        return f"with all {pods}, {sentence(rule, replace(placing(standing), waived=waived))}"
-    distinct = {(a.queue, a.resources, a.may_preempt, a.created, a.node_selector): a for a in reversed(asks)}
+    if (
+        rule in ON_SUMS
+        and one_gang
+        and _bites(rule, as_one := AskEligibility(state, whole, waived).problem())
+    ):
+        return f"with all {pods}, {sentence(rule, as_one)}"
+    distinct: dict[Hashable, Ask] = {}
+    for ask in asks:
+        distinct.setdefault(ask_key(state, ask), ask)
     problems = [
-        replace(placing(Standing(ledger, ask, waived)), waived=waived)
-        for ask in list(distinct.values())[::-1][:MOST_MEMBERS_TRIED]
+        AskEligibility(state, ask, waived).problem() for ask in islice(distinct.values(), MOST_MEMBERS_TRIED)
     ]
     for problem in problems:
-        if problem.standing and (_bites(rule, problem.standing) or _shields(rule, problem)):
-            return f"for {problem.standing.ask.title}: {sentence(rule, problem)}"
+        if _bites(rule, problem) or _shields(rule, problem):
+            return f"for {problem.ask.title}: {sentence(rule, problem)}"
     if rule is Rule.ROOM:
         size = {kind: amount for kind, amount in whole.resources.items() if kind != "pods"}
         return f"the free room does not hold all {pods} ({describe_size(size)} in all)"
@@ -140,6 +144,6 @@ def _of_many(request: Request, rule: Rule, waived: Waived) -> str | None:
         for problem in problems:
             if floors := [floor for floor in floors_at_risk(problem, many_asks=True) if floor.rule is rule]:
                 return sentence(rule, problem, floors)
-    if rule is Rule.GANG and (ledger.columns.gangs or any(ask.gang for ask in asks)):
+    if rule is Rule.GANG and (state.table.gangs or any(ask.gang for ask in asks)):
         return sentence(rule, problems[0])
     return sentence(rule, problems[0]) if rule is Rule.OWN_APPLICATION else None

@@ -7,12 +7,13 @@ from preemption_planner.checker.check import faults_in
 from preemption_planner.models.amounts import Amounts, describe, human, lacking, minus, phrase, total
 from preemption_planner.models.entries import Allocation
 from preemption_planner.models.explanation import VictimReason
-from preemption_planner.models.overflow import node_excess, queue_excess
 from preemption_planner.models.plan import Plan
-from preemption_planner.models.shares import share_of, user_usage
+from preemption_planner.models.policy.headroom import under_max
+from preemption_planner.models.policy.overcommit import node_excess, queue_excess
+from preemption_planner.models.policy.shares import under_share
 from preemption_planner.models.snapshot import lineage
-from preemption_planner.request import Request
-from preemption_planner.writeup import decision_in, running
+from preemption_planner.planning.plan_builder import decision_in, running
+from preemption_planner.planning.request import Request
 
 # A node, a queue, or a user in a leaf.
 Place = tuple[str, ...]
@@ -26,9 +27,9 @@ def _places(pod: Allocation) -> Iterator[Place]:
 
 class Victims:
     def __init__(self, request: Request, plan: Plan) -> None:
-        self.request, self.ledger, self.plan = request, request.ledger, plan
-        self.pods = running(self.ledger, [victim.id for victim in plan.victims])
-        self.placed = [self.ledger.asks[key] for key in plan.placements]
+        self.request, self.state, self.plan = request, request.state, plan
+        self.pods = running(self.state, [victim.id for victim in plan.victims])
+        self.placed = [self.state.asks[key] for key in plan.placements]
         self.freed = self._freed_by(self.pods)
         self.needs = self._needs()
         self.gangs: dict[object, list[Allocation]] = {}
@@ -58,25 +59,21 @@ class Victims:
 
     def _needs(self) -> dict[Place, dict[str, int]]:
         """What the victims must free in each place."""
-        ledger, question = self.ledger, self.request.question
+        state, question = self.state, self.request.question
         if question.node is not None:
-            return {("node", question.node): node_excess(ledger, ledger.node_number[question.node])}
+            return {("node", question.node): node_excess(state, state.node_number[question.node])}
         if question.queue is not None:
-            return {("queue", question.queue): queue_excess(ledger, question.queue)}
-        started = [
-            Allocation.model_construct(**dict(a), node=self.plan.placements[a.id]) for a in self.placed
-        ]
+            return {("queue", question.queue): queue_excess(state, question.queue)}
+        started = [ask.running_on(self.plan.placements[ask.id]) for ask in self.placed]
         needs = {}
         for place, size in self._freed_by(started).items():
             if place[0] == "node":
-                room = ledger.free_on(ledger.node_number[place[1]], size)
+                room = state.free_on(state.node_number[place[1]], size)
             elif place[0] == "queue":
-                limit = ledger.tree[place[1]].max
-                room = {kind: limit[kind] - ledger.held[place[1]].get(kind, 0) for kind in limit}
+                room = under_max(state, place[1]).left
             else:
-                share = share_of(ledger, *place[1:])
-                usage = user_usage(ledger, place[1])[place[2]] if share else {}
-                room = {kind: share[kind] - usage.get(kind, 0) for kind in share} if usage else {}
+                share = under_share(state, *place[1:]) if state.tree[place[1]].user_sharing else None
+                room = share.left if share and share.used else {}
             needs[place] = lacking({kind: size[kind] for kind in size if kind in room}, room)
         return needs
 
@@ -93,7 +90,7 @@ class Victims:
                 return f"{without}, {text}", Amounts(short)
         decision, kept = decision_in(self.plan), {pod.id for pod in pods}
         trial = replace(decision, victims=tuple(key for key in decision.victims if key not in kept))
-        if faults := faults_in(self.ledger, self.request.question, trial):
+        if faults := faults_in(self.state, self.request.question, trial):
             return f"{without}, {faults[0].message}", Amounts()
         return f"{without}, nothing would be short: time ran out before the plan was improved", Amounts()
 
@@ -142,19 +139,18 @@ class Victims:
         return f"{rank}, and {self._floor(pod, ask.resources, ask.queue)}"
 
     def _keeps_share(self, pod: Allocation) -> bool:
-        share, usage = (
-            share_of(self.ledger, pod.queue, pod.user),
-            user_usage(self.ledger, pod.queue)[pod.user],
+        surplus, freed = (
+            under_share(self.state, pod.queue, pod.user).surplus,
+            self.freed["user", pod.queue, pod.user],
         )
-        after = minus(usage, self.freed["user", pod.queue, pod.user])
-        return any(usage.get(kind, 0) > amount <= after.get(kind, 0) for kind, amount in share.items())
+        return any(freed.get(kind, 0) <= amount for kind, amount in surplus.items())
 
     def _floor(self, pod: Allocation, wanted: dict[str, int], asking: str | None = None) -> str:
-        tree = self.ledger.tree
+        tree = self.state.tree
         for queue in tree.chain(pod.queue):
             if asking and tree.is_under(asking, queue.path):
                 break
-            after = minus(self.ledger.usage[queue.path], self.freed["queue", queue.path])
+            after = minus(self.state.usage[queue.path], self.freed["queue", queue.path])
             kept = [k for k, least in queue.guaranteed.items() if k in wanted and after.get(k, 0) >= least]
             if kept:
                 kind, least = kept[0], queue.guaranteed[kept[0]]

@@ -1,1 +1,1 @@
-"""Reports over datasets: running the cases, adding them up, and showing the outcome."""
+"""Reports over datasets: running the cases and adding them up."""

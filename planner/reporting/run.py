@@ -11,15 +11,15 @@ from typing import Any
 from preemption_planner.datasets.entry import Entry
 from preemption_planner.datasets.reading import Dataset, can_be_read_twice, entries_of, title_of
 from preemption_planner.models.errors import InputError, quoted, suggestion
-from preemption_planner.models.readers.documents import Location
-from preemption_planner.reporting.answering import Packed, failed
+from preemption_planner.models.readers.text.documents import Location
 from preemption_planner.reporting.baseline import Baseline
-from preemption_planner.reporting.dask_cluster import on_dask
-from preemption_planner.reporting.journal import Journal, open_journal
 from preemption_planner.reporting.results import BadCase, Report, Summary
-from preemption_planner.reporting.settings import Settings
+from preemption_planner.reporting.running.answering import Packed, failed
+from preemption_planner.reporting.running.dask_cluster import on_dask
+from preemption_planner.reporting.running.journal import Journal, open_journal
+from preemption_planner.reporting.running.settings import Settings
+from preemption_planner.reporting.running.workers import Finished, Task, in_this_process, in_workers
 from preemption_planner.reporting.tally import MOST_FAMILIES, Tally
-from preemption_planner.reporting.workers import Finished, Task, in_this_process, in_workers
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Workforce:
+class Executor:
     """With neither `jobs` nor `dask`, the calling process does the work."""
 
     jobs: int | None = None
@@ -99,7 +99,7 @@ class Run:
 def finished_run(
     selection: Selection,
     settings: Settings,
-    workforce: Workforce,
+    executor: Executor,
     resume: Location | None = None,
     baseline: Location | Report | None = None,
     progress: Callable[[list[BadCase]], object] = lambda errors: None,
@@ -138,7 +138,7 @@ def finished_run(
                 yield key, entry
 
     with open_journal(resume) as journal:
-        with closing(workforce.answer(unfinished(), settings)) as finished:
+        with closing(executor.answer(unfinished(), settings)) as finished:
             for key, packed in finished:
                 finish(key, packed)
         tally = Tally(names, objective)

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
+from preemption_planner.explaining import wording
 from preemption_planner.models.amounts import CPU, counted, describe_size, human, phrase, total
 from preemption_planner.models.entries import Ask, Pod
-from preemption_planner.models.ledger import Ledger
-from preemption_planner.models.overflow import node_excess, queue_excess
+from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.plan import Comparison, Plan, Result, Victim
-from preemption_planner.models.question import asks_of
-from preemption_planner.tables import wording
+from preemption_planner.models.policy.overcommit import node_excess, queue_excess
+from preemption_planner.models.policy.questions import asks_of
 
 MOST_NODES = 3
 MOST_TYPES = 3
@@ -66,13 +66,13 @@ class Scene(Result):
     asides: list[str]
 
 
-def scene_of(ledger: Ledger, comparison: Comparison) -> Scene:
+def scene_of(state: ClusterState, comparison: Comparison) -> Scene:
     theirs, best = comparison.heuristic, comparison.optimal
     return Scene(
-        heading=wording.heading(ledger, comparison.question),
-        heuristic=_side(ledger, theirs, best),
-        optimal=_side(ledger, best, theirs),
-        asides=wording.asides(ledger, best),
+        heading=wording.heading(state, comparison.question),
+        heuristic=_side(state, theirs, best),
+        optimal=_side(state, best, theirs),
+        asides=wording.asides(state, best),
     )
 
 
@@ -84,21 +84,21 @@ def _nodes_in(plan: Plan) -> list[str]:
     return list(dict.fromkeys([*plan.placements.values(), *(victim.node for victim in victims_shown(plan))]))
 
 
-def _side(ledger: Ledger, plan: Plan, other: Plan) -> Side:
+def _side(state: ClusterState, plan: Plan, other: Plan) -> Side:
     """A plan that does nothing is shown on the other's nodes, unchanged."""
     question = plan.question
     if question.queue is not None:
-        return Side(vessels=[_queue(ledger, question.queue, victims_shown(plan))])
-    asks = asks_of(ledger, question)
+        return Side(vessels=[_queue(state, question.queue, victims_shown(plan))])
+    asks = asks_of(state, question)
     if question.node is None:
         names, wanted = _nodes_in(plan) or _nodes_in(other), total(ask.resources for ask in asks)
     else:
-        number = ledger.node_number[question.node]
-        names, wanted = [question.node], node_excess(ledger, number) or ledger.nodes[number].capacity
+        number = state.node_number[question.node]
+        names, wanted = [question.node], node_excess(state, number) or state.nodes[number].capacity
     # A user's heuristic may name a node that does not exist; its faults say so.
-    names = [name for name in names if name in ledger.node_number]
+    names = [name for name in names if name in state.node_number]
     vessels = [
-        _node(ledger, name, plan, [ask for ask in asks if plan.placements.get(ask.id) == name], wanted)
+        _node(state, name, plan, [ask for ask in asks if plan.placements.get(ask.id) == name], wanted)
         for name in names[:MOST_NODES]
     ]
     return Side(vessels=vessels, more_nodes=len(names) - len(vessels))
@@ -130,15 +130,17 @@ def _lump(role: Role, label: str, kind: str, amount: int) -> list[Block]:
     return [Block(role=role, label=label, detail=phrase(kind, amount), amount=amount)] if amount > 0 else []
 
 
-def _node(ledger: Ledger, name: str, plan: Plan, starting: list[Ask], wanted: Mapping[str, int]) -> Vessel:
-    number = ledger.node_number[name]
-    node, rows, doomed = ledger.nodes[number], ledger.rows_on(number), {v.id for v in victims_shown(plan)}
+def _node(
+    state: ClusterState, name: str, plan: Plan, starting: list[Ask], wanted: Mapping[str, int]
+) -> Vessel:
+    number = state.node_number[name]
+    node, doomed = state.nodes[number], {v.id for v in victims_shown(plan)}
     # The room of a pod that is already leaving is promised to somebody, but it does not overfill a node.
-    pods = [pod for pod in ledger.columns.rows[rows] if plan.question.node is None or not pod.preempted]
+    pods = [pod for pod in state.pods_on(number) if plan.question.node is None or state.is_live(pod)]
     victims = [pod for pod in pods if pod.id in doomed and not pod.preempted]
     others = [pod for pod in pods if pod.id not in doomed or pod.preempted]
     needs = {} if plan.question.node else wanted
-    tight = [kind for kind, free in ledger.free_on(number, wanted).items() if free < needs.get(kind, 0)]
+    tight = [kind for kind, free in state.free_on(number, wanted).items() if free < needs.get(kind, 0)]
     gauges = []
     for kind in _types(wanted, tight):
         kept = [
@@ -153,18 +155,16 @@ def _node(ledger: Ledger, name: str, plan: Plan, starting: list[Ask], wanted: Ma
     return Vessel(title=f"node {name}", gauges=gauges)
 
 
-def _queue(ledger: Ledger, path: str, dead: list[Victim]) -> Vessel:
-    limits, row_of = ledger.tree[path].max, ledger.columns.row_of
+def _queue(state: ClusterState, path: str, dead: list[Victim]) -> Vessel:
+    limits, row_of = state.tree[path].max, state.table.row_of
     victims = [
-        v
-        for v in dead
-        if v.id in row_of and ledger.live[row_of[v.id]] and ledger.tree.is_under(v.queue, path)
+        v for v in dead if v.id in row_of and state.live[row_of[v.id]] and state.tree.is_under(v.queue, path)
     ]
-    excess, gauges = queue_excess(ledger, path), []
+    excess, gauges = queue_excess(state, path), []
     for kind in _types(excess or limits, list(excess)):
         lost = _blocks("victim", victims, kind)
         kept = _lump(
-            "stays", "other pods", kind, ledger.usage[path].get(kind, 0) - sum(b.amount for b in lost)
+            "stays", "other pods", kind, state.usage[path].get(kind, 0) - sum(b.amount for b in lost)
         )
         gauges.append(Gauge(kind=kind, limit=limits[kind], before=[*kept, *lost], after=kept))
     return Vessel(title=f"queue {path}", gauges=gauges)

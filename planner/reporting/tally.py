@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from preemption_planner.models.plan import LostWork, Objective, Verdict
-from preemption_planner.reporting.answering import Answer, Answers
 from preemption_planner.reporting.harm import gravity, harm_sum, work_sum
 from preemption_planner.reporting.results import (
     LOSSES,
@@ -20,6 +19,7 @@ from preemption_planner.reporting.results import (
     Summary,
     Times,
 )
+from preemption_planner.reporting.running.answering import Answer, Answers
 from preemption_planner.reporting.statistics import Durations, rate
 
 WORST = 5

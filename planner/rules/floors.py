@@ -1,14 +1,16 @@
 """How much a queue, a user or a budget may lose."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from preemption_planner.models.columns import LARGEST_TOTAL, Ints, Mask
-from preemption_planner.models.ledger import Ledger
-from preemption_planner.rules.names import Rule
+from preemption_planner.models.index.arrays import LARGEST_TOTAL, Ints, Mask
+from preemption_planner.models.index.state import ClusterState
+from preemption_planner.models.policy.headroom import Headroom
+from preemption_planner.models.rule_names import Rule
 
 # The type in which a budget counts; no resource can have this name.
 MEMBERS = ""
@@ -16,97 +18,77 @@ MEMBERS = ""
 
 @dataclass(frozen=True)
 class Floor:
-    """Holds if what is lost stays within the slack in at least one type. With no slack it never holds."""
+    """Holds if what is lost stays within the slack in at least one type. With no slack it never holds.
+
+    It is over a queue's pods, one user's pods in a queue, or a budget's members. The `exempt`
+    allocations count towards the loss, but may go even if the floor does not hold.
+    """
 
     rule: Rule
     name: str
     slack: tuple[tuple[str, int], ...]
+    queue: str | None = None
+    user: str | None = None
+    exempt: Mask | None = field(default=None, compare=False, repr=False)
 
     @cached_property
     def amounts(self) -> tuple[int, ...]:
         return tuple(amount for _, amount in self.slack)
+
+    def binds(self, row: int) -> bool:
+        return self.exempt is None or not self.exempt[row]
 
     def __hash__(self) -> int:
         # Looked up once for every victim, and a string keeps its hash.
         return hash(self.name)
 
 
-def floor_of(
-    rule: Rule, name: str, usage: Mapping[str, int], least: Mapping[str, int], wanted: Collection[str]
-) -> Floor:
-    above = ((kind, usage.get(kind, 0) - amount) for kind, amount in least.items() if kind in wanted)
-    return Floor(rule, name, tuple((kind, slack) for kind, slack in above if slack > 0))
+@dataclass(frozen=True)
+class FloorUsage:
+    """What a unit takes from a floor, by slack type. It `binds` unless it may go whatever the floor."""
+
+    floor: Floor
+    load: tuple[int, ...]
+    binds: bool = True
 
 
-def guarantee_floors(ledger: Ledger, protected: Iterable[str], wanted: Collection[str]) -> dict[str, Floor]:
-    return {
-        path: floor_of(Rule.GUARANTEE_FLOOR, path, ledger.usage[path], guarantee, wanted)
-        for path in protected
-        if (guarantee := ledger.tree[path].guaranteed)
-    }
+def floor_of(rule: Rule, room: Headroom, wanted: Collection[str], exempt: Mask | None = None) -> Floor:
+    """The floor at a guarantee or a share."""
+    slack = tuple((kind, amount) for kind, amount in room.surplus.items() if kind in wanted)
+    return Floor(rule, room.queue if room.user is None else room.user, slack, room.queue, room.user, exempt)
 
 
-def floors_by_depth(ledger: Ledger, floors: Mapping[str, Floor]) -> list[tuple[Ints, list[Floor]]]:
+def budget_floor(state: ClusterState, number: int) -> Floor:
+    return Floor(Rule.BUDGET, state.source.budgets[number].name, ((MEMBERS, state.budget_left[number]),))
+
+
+def budget_overrun(state: ClusterState, rows: Iterable[int]) -> int:
+    """How many of these victims are beyond what budgets allow, summed over budgets."""
+    of_row = state.budgets_of
+    taken = Counter(number for row in rows for number in of_row.get(row, ())) if of_row else {}
+    return sum(max(0, count - state.budget_left[number]) for number, count in taken.items())
+
+
+def floors_by_depth(state: ClusterState, floors: Mapping[str, Floor]) -> list[tuple[Ints, list[Floor]]]:
     """Floors at one depth never overlap. For each depth: each queue's floor by position, or -1."""
     layers: dict[int, tuple[Ints, list[Floor]]] = {}
     for path, floor in floors.items():
         if path.count(".") not in layers:
-            layers[path.count(".")] = (np.full(len(ledger.tree.paths), -1), [])
+            layers[path.count(".")] = (np.full(len(state.tree.paths), -1), [])
         position, layer = layers[path.count(".")]
-        position[ledger.tree.span(path)] = len(layer)
+        position[state.tree.span(path)] = len(layer)
         layer.append(floor)
     return list(layers.values())
 
 
-def within_floors(ledger: Ledger, floors: Mapping[str, Floor]) -> Mask:
+def within_floors(state: ClusterState, floors: Mapping[str, Floor]) -> Mask:
     """The allocations that could go, if they were the only victim, without breaking a floor."""
-    allowed = np.ones(len(ledger.columns), np.bool_)
-    for position, layer in floors_by_depth(ledger, floors):
+    allowed = np.ones(len(state.table), np.bool_)
+    for position, layer in floors_by_depth(state, floors):
         slacks = [dict(floor.slack) for floor in layer]
-        passes = (position < 0)[ledger.leaf]
+        passes = (position < 0)[state.leaf]
         for kind in {kind for slack in slacks for kind in slack}:
             most = np.array([min(slack.get(kind, -1), LARGEST_TOTAL) for slack in slacks])[position]
-            passes |= ledger.columns.size(kind) <= most[ledger.leaf]
+            passes |= state.table.size(kind) <= most[state.leaf]
         allowed &= passes
     return allowed
-
-
-class Budgets:
-    """The disruption budgets, less what plans already settled in this ledger have spent."""
-
-    def __init__(self, ledger: Ledger) -> None:
-        members, self.of_row = ledger.remember("budget members", lambda: _budget_members(ledger))
-        self.left = [budget.allowed for budget in ledger.snapshot.budgets]
-        self._ledger, self._members = ledger, members
-        if members:
-            for row in np.flatnonzero(~ledger.live & ~ledger.columns.preempted).tolist():
-                for number in self.of_row.get(row, ()):
-                    self.left[number] = max(0, self.left[number] - 1)
-
-    def floor(self, number: int) -> Floor:
-        return Floor(Rule.BUDGET, self._ledger.snapshot.budgets[number].name, ((MEMBERS, self.left[number]),))
-
-    def unspent(self) -> Mask:
-        """The allocations that are in no exhausted budget."""
-        allowed = np.ones(len(self._ledger.columns), np.bool_)
-        allowed[
-            [row for rows, left in zip(self._members, self.left, strict=True) if not left for row in rows]
-        ] = False
-        return allowed
-
-    def overrun(self, rows: Iterable[int]) -> int:
-        taken: dict[int, int] = {}
-        for row in rows if self.of_row else ():
-            for number in self.of_row.get(row, ()):
-                taken[number] = taken.get(number, 0) + 1
-        return sum(max(0, count - self.left[number]) for number, count in taken.items())
-
-
-def _budget_members(ledger: Ledger) -> tuple[list[list[int]], dict[int, list[int]]]:
-    row_of = ledger.columns.row_of
-    members = [[row_of[key] for key in budget.members if key in row_of] for budget in ledger.snapshot.budgets]
-    of_row: dict[int, list[int]] = {}
-    for number, rows in enumerate(members):
-        for row in rows:
-            of_row.setdefault(row, []).append(number)
-    return members, of_row

@@ -1,1 +1,1 @@
-"""The least-cost victims for one ask, node or queue."""
+"""The search for the least-cost victims."""

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from preemption_planner.explaining import wording
 from preemption_planner.models.amounts import counted, describe
-from preemption_planner.models.ledger import Ledger
+from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.plan import Comparison
 from preemption_planner.models.text import listed
-from preemption_planner.proposals.changes import Change
-from preemption_planner.tables import wording
 from preemption_planner.tables.layout import Row, paragraphs, table, wrapped
+from preemption_planner.workflows.what_if.changes import Change
 
 _EFFECTS = {
     "new": "new",
@@ -33,7 +33,7 @@ _TOTALS = {
 }
 
 
-def changes_table(changes: Sequence[Change], proposed: Ledger) -> str:
+def changes_table(changes: Sequence[Change], proposed: ClusterState) -> str:
     """Only what differs is listed. Identical asks of one application share their rows."""
     differing = (change for change in changes if change.matters)
     groups = wording.grouped(differing, lambda change: wording.row_key(proposed, change.question))

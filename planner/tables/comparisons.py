@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import get_args
 
+from preemption_planner.explaining import wording
 from preemption_planner.models.amounts import counted, describe_size
-from preemption_planner.models.ledger import Ledger
+from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.plan import Comparison, Outcome, Plan, Verdict, Victim
-from preemption_planner.tables import wording
 from preemption_planner.tables.layout import WIDTH, Row, paragraphs, table, wrapped
 from preemption_planner.tables.plans import MOST_ROWS, left_out
 
@@ -24,21 +24,21 @@ MEANINGS: dict[Verdict, str] = {
 }
 
 
-def comparisons_table(ledger: Ledger, comparisons: Sequence[Comparison]) -> str:
+def comparisons_table(state: ClusterState, comparisons: Sequence[Comparison]) -> str:
     if len(comparisons) < 2:
-        return _one(ledger, comparisons[0]) if comparisons else wording.NOTHING_OPEN
+        return _one(state, comparisons[0]) if comparisons else wording.NOTHING_OPEN
     rows = [
         Row(
             [
-                wording.subject(ledger, both.question, 1 + len(alike)),
+                wording.subject(state, both.question, 1 + len(alike)),
                 _heuristic_answer(both.heuristic),
                 wording.answer(both.optimal),
                 [both.verdict],
             ],
-            _notes(ledger, both),
+            _notes(state, both),
         )
         for both, *alike in wording.grouped(
-            comparisons, lambda both: (wording.row_key(ledger, both.question), both.verdict)
+            comparisons, lambda both: (wording.row_key(state, both.question), both.verdict)
         )
     ]
     headers = ["Question", wording.scheduler(comparisons[0].heuristic), "Best legal plan", "Verdict"]
@@ -55,9 +55,9 @@ def _heuristic_answer(plan: Plan) -> list[str]:
     return ["gives up"] if plan.status == "blocked" else wording.answer(plan)
 
 
-def _notes(ledger: Ledger, both: Comparison) -> list[str]:
+def _notes(state: ClusterState, both: Comparison) -> list[str]:
     cause = [wording.blame(both.heuristic, both.cause)] if both.cause else []
-    return [*cause, *wording.asides(ledger, both.optimal)]
+    return [*cause, *wording.asides(state, both.optimal)]
 
 
 def _summary(comparisons: Sequence[Comparison]) -> str:
@@ -102,14 +102,14 @@ def _outcomes(both: Comparison) -> str:
     return table(["Outcome", wording.scheduler(both.heuristic), "Best legal plan"], rows[not about_asks :])
 
 
-def _one(ledger: Ledger, both: Comparison) -> str:
+def _one(state: ClusterState, both: Comparison) -> str:
     name, theirs = wording.scheduler(both.heuristic), both.heuristic
     notes = [f"{name}: {theirs.reason}"] if theirs.reason and not both.cause else []
     notes += [f"{name} breaks `{fault.rule}`: {fault.message}" for fault in both.faults[:MOST_FAULTS]]
     return paragraphs(
-        wrapped([wording.heading(ledger, both.question)]),
+        wrapped([wording.heading(state, both.question)]),
         side_by_side(both),
         _outcomes(both) if theirs.victims or both.optimal.victims or both.question.asks else "",
-        wrapped([*notes, *_notes(ledger, both)]),
+        wrapped([*notes, *_notes(state, both)]),
         wrapped([verdict_line(both)]),
     )

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from preemption_planner.explaining import wording
 from preemption_planner.models.amounts import counted, describe_size
 from preemption_planner.models.explanation import Explanation, Remedy, UnderWay
-from preemption_planner.models.ledger import Ledger
+from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.question import Question
 from preemption_planner.models.text import listed
-from preemption_planner.tables import wording
 from preemption_planner.tables.comparisons import verdict_line
 from preemption_planner.tables.layout import WIDTH, Row, paragraphs, table, wrapped
 from preemption_planner.tables.plans import MOST_ROWS, left_out
@@ -17,10 +17,10 @@ from preemption_planner.tables.plans import MOST_ROWS, left_out
 Entry = tuple[Explanation, Sequence[Question]]
 
 
-def explanations_text(ledger: Ledger, entries: Sequence[Entry]) -> str:
+def explanations_text(state: ClusterState, entries: Sequence[Entry]) -> str:
     if not entries:
         return wording.NOTHING_OPEN
-    text = f"\n\n{'=' * WIDTH}\n".join(_entry(ledger, *entry) for entry in entries)
+    text = f"\n\n{'=' * WIDTH}\n".join(_entry(state, *entry) for entry in entries)
     statuses: Counter[str] = Counter()
     for why, questions in entries:
         statuses["waiting for victims" if why.under_way and not why.rewound else why.status] += len(questions)
@@ -37,10 +37,10 @@ def _sentence(text: str) -> str:
     return f"{text[0].upper()}{text[1:]}."
 
 
-def _entry(ledger: Ledger, why: Explanation, questions: Sequence[Question]) -> str:
-    head = [wording.heading(ledger, why.question)]
+def _entry(state: ClusterState, why: Explanation, questions: Sequence[Question]) -> str:
+    head = [wording.heading(state, why.question)]
     if len(questions) > 1:
-        asks = [ledger.asks[question.ask or ""] for question in questions]
+        asks = [state.asks[question.ask or ""] for question in questions]
         fate = "are stuck for one reason" if why.status == "blocked" else "have one answer"
         head = [
             f"{counted(len(asks), 'pod')} {fate}: {listed(ask.title for ask in asks)}",
@@ -48,16 +48,16 @@ def _entry(ledger: Ledger, why: Explanation, questions: Sequence[Question]) -> s
         ]
     return paragraphs(
         wrapped(head),
-        *(_under_way(ledger, why, waiting) for waiting in why.under_way),
+        *(_under_way(state, why, waiting) for waiting in why.under_way),
         *(_blocked(why) if why.status == "blocked" else [_plan(why)]),
-        wrapped(wording.asides(ledger, why.comparison.optimal.model_copy(update={"reason": None}))),
+        wrapped(wording.asides(state, why.comparison.optimal.model_copy(update={"reason": None}))),
         wrapped([_sentence(why.spared.message)]) if why.spared else "",
         _heuristic(why),
     )
 
 
-def _under_way(ledger: Ledger, why: Explanation, waiting: UnderWay) -> str:
-    lines = [f"{ledger.asks[waiting.ask].title} has triggered preemption: {waiting.message}."]
+def _under_way(state: ClusterState, why: Explanation, waiting: UnderWay) -> str:
+    lines = [f"{state.asks[waiting.ask].title} has triggered preemption: {waiting.message}."]
     if not why.rewound:
         return wrapped([*lines, "Add --rewind to see why those pods were chosen."])
     best = {victim.id for victim in why.comparison.optimal.victims}

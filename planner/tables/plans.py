@@ -3,25 +3,25 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from preemption_planner.explaining import wording
 from preemption_planner.models.amounts import counted, describe_size
-from preemption_planner.models.ledger import Ledger
+from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.plan import Plan, Victim
 from preemption_planner.models.text import listed
-from preemption_planner.tables import wording
 from preemption_planner.tables.layout import Row, paragraphs, table, wrapped
 
 MOST_ROWS = 200
 
 
-def plans_table(ledger: Ledger, plans: Sequence[Plan]) -> str:
+def plans_table(state: ClusterState, plans: Sequence[Plan]) -> str:
     if len(plans) < 2:
-        return _one(ledger, plans[0]) if plans else wording.NOTHING_OPEN
+        return _one(state, plans[0]) if plans else wording.NOTHING_OPEN
     rows = [
         Row(
-            [wording.subject(ledger, plan.question, 1 + len(alike)), wording.answer(plan)],
-            wording.asides(ledger, plan),
+            [wording.subject(state, plan.question, 1 + len(alike)), wording.answer(plan)],
+            wording.asides(state, plan),
         )
-        for plan, *alike in wording.grouped(plans, lambda plan: wording.row_key(ledger, plan.question))
+        for plan, *alike in wording.grouped(plans, lambda plan: wording.row_key(state, plan.question))
     ]
     statuses = ", ".join(f"{n:,} {status}" for status, n in Counter(p.status for p in plans).most_common())
     summary = f"{counted(len(plans), 'question')}: {statuses}. The {wording.INDEPENDENT}."
@@ -47,26 +47,26 @@ def _victims(victims: Sequence[Victim]) -> str:
     return "\n".join([table(["Victim", "Node", "Queue", "Size"], rows), *left_out(len(victims))])
 
 
-def _placements(ledger: Ledger, plan: Plan) -> str:
+def _placements(state: ClusterState, plan: Plan) -> str:
     def whereabouts(key: str) -> tuple[object, ...]:
-        return ledger.asks[key].app, ledger.asks[key].resources, key in plan.placements
+        return state.asks[key].app, state.asks[key].resources, key in plan.placements
 
     rows = []
     for keys in wording.grouped([*plan.placements, *plan.unplaced], whereabouts):
-        ask, nodes = ledger.asks[keys[0]], sorted({plan.placements[k] for k in keys if k in plan.placements})
+        ask, nodes = state.asks[keys[0]], sorted({plan.placements[k] for k in keys if k in plan.placements})
         title = ask.title + (f" x{len(keys):,}" if len(keys) > 1 else "")
         rows.append(Row([[title], [describe_size(ask.resources)], [listed(nodes) or "does not start"]]))
     return "\n".join([table(["Pod", "Size", "Starts on"], rows[:MOST_ROWS]), *left_out(len(rows))])
 
 
-def _one(ledger: Ledger, plan: Plan) -> str:
+def _one(state: ClusterState, plan: Plan) -> str:
     victims = plan.closest.victims if plan.closest else plan.victims
     asked = len(plan.placements) + len(plan.unplaced)
     return paragraphs(
-        wrapped([wording.heading(ledger, plan.question)]),
-        _placements(ledger, plan) if asked > 1 and plan.placements else "",
+        wrapped([wording.heading(state, plan.question)]),
+        _placements(state, plan) if asked > 1 and plan.placements else "",
         _victims(victims) if victims else "",
-        wrapped(wording.asides(ledger, plan)),
+        wrapped(wording.asides(state, plan)),
         wrapped([_summary(plan, asked)]),
     )
 

@@ -8,8 +8,8 @@ from contended import contended
 from sketches import ask, node, pod, queue, sketch
 from small_cases import small_case
 
-from preemption_planner.api import compare
-from preemption_planner.causes.names import Plain, Quirk, YarnQuirk
+from preemption_planner.api.questions import compare
+from preemption_planner.comparison.causes.names import Plain, Quirk, YarnQuirk
 from preemption_planner.models.plan import Plan
 from preemption_planner.models.readers.loading import load
 

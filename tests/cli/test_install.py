@@ -11,6 +11,22 @@ from cases import REPOSITORY, SPARK, spark_answers
 pytestmark = pytest.mark.install
 
 
+TYPED = """
+from typing import assert_type
+import preemption_planner
+from preemption_planner import Ask, Node, Plan, Queue, Snapshot, plan
+
+ask = Ask(id="web", app="shop", queue="root.a", resources={"cpu": "500m"}, groups=["dev"])
+nodes = [Node(id="n1", capacity={"cpu": 4, "memory": "8Gi"}, labels={"zone": "a"})]
+snapshot = Snapshot(queues=[Queue(path="root.a", max={"cpu": 2})], nodes=nodes, asks=[ask])
+assert_type(plan(snapshot.replace(asks=[ask.replace(priority=1)]), ask="web"), Plan)
+assert_type(snapshot.nodes[0].capacity["cpu"], int)
+Node(id=1, capacity={})  # type: ignore[arg-type]
+Node(id="n1", capacity=4)  # type: ignore[arg-type]
+preemption_planner.plann  # type: ignore[attr-defined]
+"""
+
+
 def run(*command, **options):
     return subprocess.run(
         list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True, **options
@@ -39,3 +55,15 @@ def test_the_installed_command_prints_the_six_verdicts(source, tmp_path):
     for expected in spark_answers():
         assert any(line.startswith(expected["name"]) and line.endswith(expected["verdict"]) for line in lines)
     assert "excess" in run(scripts / "preemption-planner", "report", "scenarios", **options)
+    (work / "models.py").unlink()
+    (work / "typed.py").write_text(TYPED)
+    run(
+        sys.executable,
+        "-m",
+        "mypy",
+        "--strict",
+        "--python-executable",
+        scripts / "python",
+        "typed.py",
+        cwd=work,
+    )

@@ -6,8 +6,8 @@ import pytest
 
 from preemption_planner import InputError, generate, load, report
 from preemption_planner.datasets.alibaba import GPU_MILLI, MODEL, NODE_LIST, POD_LISTS
-from preemption_planner.models.ledger import ledger_of
-from preemption_planner.models.overflow import overcommitted_nodes
+from preemption_planner.models.index.state import state_of
+from preemption_planner.models.policy.overcommit import overcommitted_nodes
 
 # Made-up rows in the trace's layout.
 NODES = "sn,cpu_milli,memory_mib,gpu,model\na,16000,65536,2,T4\nb,32000,131072,4,V100\nc,8000,32768,0,\n"
@@ -39,7 +39,7 @@ def assert_faithful(folder, cases):
     nodes, pods = rows(NODE_LIST, "sn"), rows(POD_LISTS[0], "name")
     for case in cases:
         snapshot = load(case["snapshot"])
-        ledger, (ask,) = ledger_of(snapshot), snapshot.asks
+        state, (ask,) = state_of(snapshot), snapshot.asks
         for pod in (*snapshot.allocations, ask):
             row = pods[pod.id]
             size = [
@@ -59,8 +59,8 @@ def assert_faithful(folder, cases):
             )
             assert ask.selects(node) == (not accepted or row["model"] in accepted.split("|"))
         assert ask.queue == "root.latency-sensitive"
-        assert not overcommitted_nodes(ledger)
-        assert not (ledger.usable(ask) & ledger.has_room(ask.resources)).any()
+        assert not overcommitted_nodes(state)
+        assert not (state.node_index.usable(ask) & state.has_room(ask.resources)).any()
 
 
 def test_sizes_and_gpu_models_are_kept_and_the_ask_does_not_fit(tmp_path):

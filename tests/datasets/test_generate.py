@@ -11,8 +11,8 @@ from preemption_planner import InputError, generate, load, report
 from preemption_planner.cli.main import cli
 from preemption_planner.datasets.generating import NAMES
 from preemption_planner.datasets.synthetic.families import FAMILIES
-from preemption_planner.models.ledger import ledger_of
-from preemption_planner.models.overflow import overcommitted_nodes, overfull_queues
+from preemption_planner.models.index.state import state_of
+from preemption_planner.models.policy.overcommit import overcommitted_nodes, overfull_queues
 
 TRAITS = {
     "spark": lambda s: any(pod.originator for pod in s.allocations),
@@ -22,7 +22,7 @@ TRAITS = {
     "tenants": lambda s: sum(queue.path.count(".") == 2 for queue in s.queues) >= 4,
     "daemonset": lambda s: s.asks[0].required_node and any(pod.pinned for pod in s.allocations),
     "node-shrink": lambda s: any(node.previous_capacity for node in s.nodes),
-    "quota-cut": lambda s: overfull_queues(ledger_of(s)),
+    "quota-cut": lambda s: overfull_queues(state_of(s)),
     "yarn-users": lambda s: any(pod.execution == "opportunistic" for pod in s.allocations),
 }
 
@@ -44,7 +44,7 @@ def test_any_size_gives_a_cluster_that_could_exist(family):
             assert len(snapshot.nodes) == nodes
             slots = {pod.resources.get("pods") for pod in (*snapshot.allocations, *snapshot.asks)}
             assert slots == {None if family == "yarn-users" else 1}
-            assert set(overcommitted_nodes(ledger_of(snapshot))) <= {case["question"].get("node")}
+            assert set(overcommitted_nodes(state_of(snapshot))) <= {case["question"].get("node")}
             assert len({pod.created for pod in snapshot.allocations}) == len(snapshot.allocations)
             for queue in snapshot.queues:
                 assert all(queue.guaranteed.get(kind, 0) <= most for kind, most in queue.max.items())

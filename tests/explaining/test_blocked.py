@@ -14,11 +14,11 @@ from preemption_planner.explaining.oracle import Oracle
 from preemption_planner.explaining.reasons import BLOCKERS, all_but, reasons_for
 from preemption_planner.models.amounts import parse_quantity, spell
 from preemption_planner.models.edits import edited
-from preemption_planner.models.ledger import ledger_of
-from preemption_planner.models.question import pose
+from preemption_planner.models.index.state import state_of
+from preemption_planner.models.policy.questions import pose
 from preemption_planner.models.snapshot import lineage
-from preemption_planner.request import Request
-from preemption_planner.solver import clock
+from preemption_planner.planning.request import Request
+from preemption_planner.solver import deadline as clock
 
 PARTS = 8
 
@@ -28,8 +28,8 @@ def is_blocked(snapshot, question):
 
 
 def blocks(snapshot, question, rules):
-    ledger = ledger_of(snapshot)
-    return Oracle(100).has_plan(Request(ledger, pose(ledger, **question)), all_but(tuple(rules))) is False
+    state = state_of(snapshot)
+    return Oracle(100).has_plan(Request(state, pose(state, **question)), all_but(tuple(rules))) is False
 
 
 def one_unit_less(edit, own_queues):
@@ -141,12 +141,12 @@ def test_reasons_that_time_cuts_short_name_only_rules_that_apply(about, monkeypa
     blocked = [(raw, question) for raw, question in cases if is_blocked(load(raw), question)][:40]
     assert len(blocked) >= 10
     for raw, question in blocked:
-        ledger = ledger_of(load(raw))
+        state = state_of(load(raw))
         with monkeypatch.context() as patch:
             patch.setattr(Oracle, "has_plan", undecided)
-            found = reasons_for(Request(ledger, pose(ledger, **question)), Oracle(100))
+            found = reasons_for(Request(state, pose(state, **question)), Oracle(100))
         rules = [reason.rule for reason in found]
         assert found and all(r.message and not re.search(r"(?<![\d,])0 pods \(", r.message) for r in found)
         assert "partition-switch" not in rules or not raw["preemption_enabled"]
         assert "budget" not in rules or raw["budgets"]
-        assert about == "asks" or blocks(ledger.snapshot, question, rules)
+        assert about == "asks" or blocks(state.snapshot(), question, rules)

@@ -7,12 +7,12 @@ import pytest
 from cases import DATA, scenarios
 
 from preemption_planner.heuristics.yarn.cluster import App, Cluster, Container, QueueState
-from preemption_planner.heuristics.yarn.engine import decide, read_settings
+from preemption_planner.heuristics.yarn.engine import Yarn, read_settings
 from preemption_planner.heuristics.yarn.mapping import cluster_of
 from preemption_planner.heuristics.yarn.monitor import run_round
 from preemption_planner.heuristics.yarn.units import units_of
-from preemption_planner.models.ledger import ledger_of
-from preemption_planner.models.question import pose
+from preemption_planner.models.index.state import state_of
+from preemption_planner.models.policy.questions import pose
 from preemption_planner.models.readers.loading import load
 
 CASES = json.loads((DATA / "yarn-cases.json").read_text())["cases"]
@@ -74,7 +74,7 @@ def test_hadoops_counts(case):
 
 @pytest.fixture
 def two_users():
-    return ledger_of(load(next(case for case in scenarios() if "YARN-2113" in case["name"])["snapshot"]))
+    return state_of(load(next(case for case in scenarios() if "YARN-2113" in case["name"])["snapshot"]))
 
 
 GENEROUS = {"max_allowable_limit": 0.5, "total_preemption_per_round": 1}
@@ -91,7 +91,7 @@ GENEROUS = {"max_allowable_limit": 0.5, "total_preemption_per_round": 1}
 )
 def test_losses_when_two_users_share_a_queue(two_users, policy, fractions, losses):
     options = {"intra_queue_enabled": True, "order_policy": policy, **fractions}
-    decision = decide(two_users, pose(two_users, asks="all"), options)
+    decision = Yarn(options).decide(two_users, pose(two_users, asks="all"))
     assert Counter(two_users.allocation(victim).app for victim in decision.victims) == losses
 
 

@@ -3,14 +3,14 @@
 import pytest
 from cases import recorded, scenarios
 
-from preemption_planner.heuristics.yarn.engine import decide, read_settings
+from preemption_planner.heuristics.yarn.engine import Yarn, read_settings
 from preemption_planner.heuristics.yarn.mapping import cluster_of
 from preemption_planner.heuristics.yarn.units import units_of
 from preemption_planner.models.errors import InputError
-from preemption_planner.models.ledger import ledger_of
-from preemption_planner.models.question import pose
+from preemption_planner.models.index.state import state_of
+from preemption_planner.models.policy.questions import pose
+from preemption_planner.models.policy.shares import share_of, user_limit
 from preemption_planner.models.readers.loading import load
-from preemption_planner.models.shares import share_of, user_limit
 
 EAGER = {"total_preemption_per_round": 1, "natural_termination_factor": 1}
 
@@ -36,8 +36,8 @@ def cluster(allocations=None, asks=None, a=None, b=None, **top):
 
 
 def answer(document, question=None, **options):
-    ledger = ledger_of(load(document))
-    return decide(ledger, pose(ledger, **(question or {"asks": "all"})), options)
+    state = state_of(load(document))
+    return Yarn(options).decide(state, pose(state, **(question or {"asks": "all"})))
 
 
 def test_by_default_a_round_takes_a_fifth_and_places_nobody():
@@ -162,12 +162,12 @@ def test_it_answers_only_questions_about_asks(question):
 def test_victims_in_the_recorded_clusters_stay_within_the_budget():
     preempting = 0
     for case in [case for case in recorded() if "ask" in case["question"]][::5]:
-        ledger = ledger_of(load(case["snapshot"]))
+        state = state_of(load(case["snapshot"]))
         options = {"resource": "cpu", "total_preemption_per_round": 0.25, "intra_queue_enabled": True}
-        decision = decide(ledger, pose(ledger, asks="all"), options)
-        victims = [ledger.allocation(key) for key in decision.victims]
-        assert sum(pod.resources["cpu"] for pod in victims) <= ledger.capacity["cpu"] / 4
-        assert not any(pod.pinned or pod.preempted or ledger.tree.disabled_by(pod.queue) for pod in victims)
+        decision = Yarn(options).decide(state, pose(state, asks="all"))
+        victims = [state.allocation(key) for key in decision.victims]
+        assert sum(pod.resources["cpu"] for pod in victims) <= state.capacity["cpu"] / 4
+        assert not any(pod.pinned or pod.preempted or state.tree.disabled_by(pod.queue) for pod in victims)
         preempting += bool(victims)
     assert preempting > 50
 
@@ -199,11 +199,9 @@ class TestUserLimits:
     def limited(self, sharing, **options):
         asks = [pod("more", "root.a", 30, user="ann"), pod("first", "root.a", 30, user="cy")]
         allocations = [running("x", 20, user="ann"), running("y", 20, user="bo")]
-        ledger = ledger_of(load(cluster(allocations, asks, a={"user_sharing": sharing})))
-        seen = cluster_of(
-            ledger, list(ledger.asks.values()), read_settings(options), units_of(ledger, "memory")
-        )
-        return ledger, seen.queues[0]
+        state = state_of(load(cluster(allocations, asks, a={"user_sharing": sharing})))
+        seen = cluster_of(state, list(state.asks.values()), read_settings(options), units_of(state, "memory"))
+        return state, seen.queues[0]
 
     def test_demand_counts_only_up_to_the_active_users_limit(self):
         # Half of 50Gi each: ann may add 5Gi to her 20Gi, and cy may have 25Gi.
@@ -220,8 +218,8 @@ class TestUserLimits:
             )
 
     def test_the_planner_works_out_the_same_share(self):
-        ledger, leaf = self.limited({"minimum_percent": 10, "minimum_allocation": {"memory": "2Gi"}})
-        assert share_of(ledger, "root.a", "bo") == {"memory": 18 * 2**30}
+        state, leaf = self.limited({"minimum_percent": 10, "minimum_allocation": {"memory": "2Gi"}})
+        assert share_of(state, "root.a", "bo") == {"memory": 18 * 2**30}
         assert leaf.user_limits["bo"] == 18 * 1024
 
 

@@ -5,15 +5,15 @@ from itertools import permutations
 import pytest
 from sketches import NOW, ask, node, pod, queue, sketch
 
-from preemption_planner.heuristics.yunikorn.engine import decide
-from preemption_planner.models.ledger import ledger_of
-from preemption_planner.models.question import pose
+from preemption_planner.heuristics.yunikorn.engine import YuniKorn
+from preemption_planner.models.index.state import state_of
+from preemption_planner.models.policy.questions import pose
 from preemption_planner.models.readers.loading import load
 
 
 def answer(document, **question):
-    ledger = ledger_of(load(document))
-    return decide(ledger, pose(ledger, **(question or {"ask": "web"})))
+    state = state_of(load(document))
+    return YuniKorn().decide(state, pose(state, **(question or {"ask": "web"})))
 
 
 def full(asked=None, queues=None, **top):

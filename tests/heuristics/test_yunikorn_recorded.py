@@ -3,23 +3,23 @@
 import pytest
 from cases import recorded, scenarios
 
-from preemption_planner.heuristics.yunikorn import node_choice
-from preemption_planner.heuristics.yunikorn.engine import decide
-from preemption_planner.models.ledger import ledger_of
-from preemption_planner.models.question import pose
+from preemption_planner.comparison.registry import heuristic_for
+from preemption_planner.heuristics.yunikorn.queue_preemption import node_choice
+from preemption_planner.models.index.state import state_of
+from preemption_planner.models.policy.questions import pose
 from preemption_planner.models.readers.loading import load
 
 
-def answer(case, **variant):
-    ledger = ledger_of(load(case["snapshot"]))
-    return decide(ledger, pose(ledger, **case["question"]), **variant)
+def answer(case, planner="yunikorn"):
+    state = state_of(load(case["snapshot"]))
+    return heuristic_for(planner).decide(state, pose(state, **case["question"]))
 
 
-def differences(planner, **variant):
+def differences(planner):
     cases = [case for case in recorded() if planner in case]
     wrong = []
     for case in cases:
-        decision, real = answer(case, **variant), case[planner]
+        decision, real = answer(case, planner), case[planner]
         # Any node with room will do for an ask that fits, and the recording names none.
         node = next(iter(decision.placements.values()), None) if decision.victims else real["node"]
         ours = [decision.status, node, sorted(decision.victims), sorted(decision.cancelled)]
@@ -36,7 +36,7 @@ def test_every_recorded_answer(monkeypatch, few_nodes):
 
 
 def test_every_recorded_answer_of_the_3501_variant():
-    assert differences("yunikorn-3501", counts_free_space=True) == (200, [])
+    assert differences("yunikorn-3501") == (200, [])
 
 
 @pytest.mark.parametrize("case", [c for c in scenarios() if "yunikorn" in c], ids=lambda case: case["name"])

@@ -5,30 +5,30 @@ import random
 import numpy as np
 from contended import contended
 
-from preemption_planner.heuristics.yunikorn import node_choice
-from preemption_planner.heuristics.yunikorn.candidates import find_candidates
-from preemption_planner.heuristics.yunikorn.engine import decide
-from preemption_planner.heuristics.yunikorn.guarantees import Scratch
-from preemption_planner.heuristics.yunikorn.node_bounds import by_best_score
-from preemption_planner.heuristics.yunikorn.node_passes import plan_node
-from preemption_planner.heuristics.yunikorn.queue_preemption import attempt_preemption
+from preemption_planner.heuristics.yunikorn.engine import YuniKorn
+from preemption_planner.heuristics.yunikorn.queue_preemption import node_choice
+from preemption_planner.heuristics.yunikorn.queue_preemption.attempt import attempt_preemption
+from preemption_planner.heuristics.yunikorn.queue_preemption.candidates import find_candidates
+from preemption_planner.heuristics.yunikorn.queue_preemption.guarantees import TrialUsage
+from preemption_planner.heuristics.yunikorn.queue_preemption.node_bounds import by_best_score
+from preemption_planner.heuristics.yunikorn.queue_preemption.node_passes import plan_node
+from preemption_planner.heuristics.yunikorn.queue_preemption.trimming import trim
 from preemption_planner.heuristics.yunikorn.ties import TieOrder
-from preemption_planner.heuristics.yunikorn.trimming import trim
-from preemption_planner.models.ledger import ledger_of
-from preemption_planner.models.question import pose
+from preemption_planner.models.index.state import state_of
+from preemption_planner.models.policy.questions import pose
 from preemption_planner.models.readers.loading import load
 
 
 def cluster(seed, **shape):
-    ledger = ledger_of(load(contended(seed, **shape)))
-    return ledger, ledger.asks["ask0"]
+    state = state_of(load(contended(seed, **shape)))
+    return state, state.asks["ask0"]
 
 
 def test_no_node_beats_its_bound_and_none_with_a_plan_is_dropped():
     planned = dropped = 0
     for seed in range(400):
-        ledger, ask = cluster(seed)
-        candidates, full = find_candidates(ledger, ask, TieOrder.BY_ID), ~ledger.has_room(ask.resources)
+        state, ask = cluster(seed)
+        candidates, full = find_candidates(state, ask, TieOrder.BY_ID), ~state.has_room(ask.resources)
         ranked = list(by_best_score(candidates, ask, full))
         assert ranked == sorted(ranked)
         bounds = {node: score for score, node in ranked}
@@ -43,47 +43,48 @@ def test_no_node_beats_its_bound_and_none_with_a_plan_is_dropped():
 def test_the_pruned_search_equals_the_full_one_for_asks_in_turn(monkeypatch):
     preempting = 0
     for seed in range(120):
-        ledger, _ = cluster(seed, nodes=20, asks=4)
+        state, _ = cluster(seed, nodes=20, asks=4)
         answers = []
         for few_nodes in (0, 100):
             monkeypatch.setattr(node_choice, "FEW_NODES", few_nodes)
-            answers.append(decide(ledger, pose(ledger, asks="all")))
+            answers.append(YuniKorn().decide(state, pose(state, asks="all")))
         assert answers[0] == answers[1], seed
         preempting += bool(answers[0].victims)
     assert preempting > 30
 
 
-def evicted_after_walking_every_candidate(attempt):
-    ledger, ask, victims = attempt.candidates.ledger, attempt.ask, list(attempt.plan.victims)
-    scratch = Scratch(ledger, ask)
+def evicted_after_walking_every_candidate(state, attempt):
+    ask, victims = attempt.ask, list(attempt.plan.victims)
+    trial = TrialUsage(state, ask)
     for pod in victims:
-        scratch.remove(pod.queue, pod.resources)
-    for pod in (ledger.columns.rows[row] for row in attempt.candidates.in_order()):
-        if pod in attempt.plan.victims or not scratch.can_give(pod.queue):
+        trial.remove(pod.queue, pod.resources)
+    for pod in (state.table.rows[row] for row in find_candidates(state, ask, TieOrder.BY_ID).in_order()):
+        if pod in attempt.plan.victims or not trial.can_give(pod.queue):
             continue
-        scratch.remove(pod.queue, pod.resources)
-        if not scratch.can_absorb(pod.resources):
-            scratch.add(pod.queue, pod.resources)
+        trial.remove(pod.queue, pod.resources)
+        if not trial.can_absorb(pod.resources):
+            trial.add(pod.queue, pod.resources)
             break
-        before = scratch.remaining(ask.queue)
-        scratch.add(ask.queue, pod.resources)
-        if scratch.remaining(ask.queue) != before:
+        before = trial.remaining(ask.queue)
+        trial.add(ask.queue, pod.resources)
+        if trial.remaining(ask.queue) != before:
             victims.append(pod)
         else:
-            scratch.remove(ask.queue, pod.resources)
-            scratch.add(pod.queue, pod.resources)
-    if victims != attempt.plan.victims and not scratch.asker_within_guarantee():
+            trial.remove(ask.queue, pod.resources)
+            trial.add(pod.queue, pod.resources)
+    if victims != attempt.plan.victims and not trial.asker_within_guarantee():
         return []
-    node = ledger.nodes[attempt.plan.node].id
+    node = state.nodes[attempt.plan.node].id
     return trim(ask.resources, [pod for pod in victims if pod.node == node or not attempt.plan.victims])
 
 
 def test_leaving_the_search_for_more_victims_early_changes_nothing():
     with_extras = 0
     for seed in range(1000):
-        attempt = attempt_preemption(*cluster(seed))
+        state, ask = cluster(seed)
+        attempt = attempt_preemption(state, ask)
         if attempt.plan:
-            assert attempt.evicted == evicted_after_walking_every_candidate(attempt), seed
+            assert attempt.evicted == evicted_after_walking_every_candidate(state, attempt), seed
             with_extras += bool(attempt.extras.victims)
     assert with_extras > 20
 
@@ -92,9 +93,9 @@ def test_the_order_of_the_input_changes_nothing():
     for seed in range(60):
         document, answers = contended(seed, asks=3, ages=3), []
         for _ in range(2):
-            ledger = ledger_of(load(document))
+            state = state_of(load(document))
             answers.append(
-                [decide(ledger, pose(ledger, **q)) for q in ({"asks": "all"}, {"queue": "root.ml"})]
+                [YuniKorn().decide(state, pose(state, **q)) for q in ({"asks": "all"}, {"queue": "root.ml"})]
             )
             for section in ("queues", "nodes", "allocations", "asks"):
                 random.Random(seed).shuffle(document[section])

@@ -10,11 +10,12 @@ from sketches import ask, node, pod, sketch
 
 from preemption_planner import load, plan
 from preemption_planner.datasets import large_cluster
-from preemption_planner.models.ledger import ledger_of
-from preemption_planner.solver import clock
-from preemption_planner.together import drafting, search
-from preemption_planner.together.brief import Brief, Draft
-from preemption_planner.together.in_turn import in_turn
+from preemption_planner.models.index.state import state_of
+from preemption_planner.solver import deadline
+from preemption_planner.solver.joint import search
+from preemption_planner.solver.joint.in_turn import in_turn
+from preemption_planner.solver.joint.packing import heuristic
+from preemption_planner.solver.joint.problem import Assignment, JointProblem
 
 OWN_FIGURE = {"lost-work": "lost_work", "priority": "top_priority", "apps": "apps", "resources": "resources"}
 TICK = 1000
@@ -22,14 +23,14 @@ TICK = 1000
 
 @pytest.fixture(autouse=True)
 def ticking(monkeypatch):
-    """Time passes only when the clock is read, so a limit cuts at the same place on every machine."""
-    monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=count(step=TICK).__next__))
+    """Time passes only when the deadline is read, so a limit cuts at the same place on every machine."""
+    monkeypatch.setattr(deadline, "time", SimpleNamespace(monotonic=count(step=TICK).__next__))
 
 
 def treat_as_large(monkeypatch):
     monkeypatch.setattr(search, "SMALL", -1)
     monkeypatch.setattr(search, "LARGE", -1)
-    monkeypatch.setattr(drafting, "FEWEST_PACKED", 1)
+    monkeypatch.setattr(heuristic, "FEWEST_PACKED", 1)
 
 
 def as_key(bound, objective):
@@ -73,27 +74,29 @@ def test_a_plan_cut_short_is_legal_and_its_bound_holds(about):
 
 
 def test_a_first_fit_starts_every_ask_without_packing():
-    ledger = ledger_of(load(large_cluster.snapshot(40, 0, 10)))
-    brief = Brief(ledger, list(ledger.asks.values()), "victims")
-    drafter = drafting.Drafter(brief, brief.line)
-    draft = drafter.draft(brief.line, "victims", drafter.pool, clock.Clock(math.inf), quick=True)
-    assert len(draft.placements) == 10 and brief.is_legal(draft)
+    state = state_of(load(large_cluster.snapshot(40, 0, 10)))
+    joint = JointProblem(state, list(state.asks.values()), "victims")
+    packer = heuristic.PackingHeuristic(joint, joint.line)
+    assignment = packer.assignment(
+        joint.line, "victims", packer.pool, deadline.Deadline(math.inf), quick=True
+    )
+    assert len(assignment.placements) == 10 and joint.is_legal(assignment)
 
 
 def test_packing_that_gets_nowhere_leaves_time_to_take_turns(monkeypatch):
     def dawdle(self, asks, level, pool, allowed, quick):
         while not (quick or allowed.expired):
             pass
-        return Draft()
+        return Assignment()
 
     treat_as_large(monkeypatch)
-    monkeypatch.setattr(drafting.Drafter, "draft", dawdle)
-    monkeypatch.setattr(search.Together, "_improve", lambda self, patience: None)
+    monkeypatch.setattr(heuristic.PackingHeuristic, "assignment", dawdle)
+    monkeypatch.setattr(search.JointSearch, "_improve", lambda self, patience: None)
     snapshot = load(large_cluster.snapshot(40, 0, 10))
-    ledger = ledger_of(snapshot)
-    brief = Brief(ledger, list(ledger.asks.values()), "victims")
-    watch = clock.Clock(10**6 * TICK)
-    turns = in_turn(brief, Draft(), watch, ties=True)
+    state = state_of(snapshot)
+    joint = JointProblem(state, list(state.asks.values()), "victims")
+    watch = deadline.Deadline(10**6 * TICK)
+    turns = in_turn(joint, Assignment(), watch, ties=True)
     found = plan(snapshot, asks="all", time_limit=3 * (10**6 * TICK - watch.left))
     assert len(found.placements) == len(turns.placements) == 10 and len(found.victims) <= len(turns.rows)
 

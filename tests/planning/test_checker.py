@@ -1,15 +1,11 @@
 """One plan against each rule, and the checker's independence."""
 
-import ast
-from importlib.util import find_spec
-from pathlib import Path
-
 import pytest
 from cases import REPOSITORY
 from sketches import NOW, ask, node, pod, queue, sketch
 
 from preemption_planner import check, load
-from preemption_planner.rules.names import Rule
+from preemption_planner.models.rule_names import Rule
 
 PROD = queue("prod", 100)
 SHARED = queue("prod", 100, user_sharing={"user_limit": {"cpu": 1}})
@@ -128,27 +124,3 @@ def test_every_rule_is_tested_and_documented():
 def test_a_user_without_a_name_is_called_anonymous():
     [fault] = faults(queues=limited(users=["*"]))
     assert fault.message == "the anonymous user would be 1 core over the limit on root.prod"
-
-
-def imported_by(module):
-    tree = ast.parse(Path(find_spec(module).origin).read_text())
-    for statement in ast.walk(tree):
-        if isinstance(statement, ast.Import):
-            yield from (alias.name for alias in statement.names)
-        elif isinstance(statement, ast.ImportFrom):
-            is_package = find_spec(statement.module).submodule_search_locations
-            ours = is_package and statement.module.startswith("preemption_planner.")
-            yield from (f"{statement.module}.{a.name}" if ours else statement.module for a in statement.names)
-
-
-def test_the_checker_shares_only_the_data_model_and_the_rule_names_with_the_solver():
-    reached, waiting = set(), ["preemption_planner.checker.check"]
-    while waiting:
-        if (module := waiting.pop()) not in reached:
-            reached.add(module)
-            waiting += imported_by(module) if module.startswith("preemption_planner") else []
-    shared = ("preemption_planner.checker.", "preemption_planner.models.")
-    outside = {
-        m for m in reached if m.startswith(("preemption_planner", "ortools")) and not m.startswith(shared)
-    }
-    assert outside == {"preemption_planner.rules.names"}

@@ -7,10 +7,10 @@ from judged import Judged
 
 from preemption_planner import compare, load, plan
 from preemption_planner.datasets import large_cluster
-from preemption_planner.models.ledger import ledger_of
-from preemption_planner.solver.clock import Clock
-from preemption_planner.together.brief import Brief, Draft
-from preemption_planner.together.in_turn import in_turn
+from preemption_planner.models.index.state import state_of
+from preemption_planner.solver.deadline import Deadline
+from preemption_planner.solver.joint.in_turn import in_turn
+from preemption_planner.solver.joint.problem import Assignment, JointProblem
 
 ABOUT = ["ask", "node", "queue", "asks"]
 
@@ -25,9 +25,9 @@ def shuffled(raw, seed):
 
 
 def one_by_one(snapshot, keys, objective):
-    ledger = ledger_of(snapshot)
-    brief = Brief(ledger, [ask for ask in ledger.asks.values() if ask.id in keys], objective)
-    return brief.decision(in_turn(brief, Draft(), Clock(float("inf")), ties=True))
+    state = state_of(snapshot)
+    joint = JointProblem(state, [ask for ask in state.asks.values() if ask.id in keys], objective)
+    return joint.decision(in_turn(joint, Assignment(), Deadline(float("inf")), ties=True))
 
 
 def assert_a_list_of_one_is_that_ask(case):

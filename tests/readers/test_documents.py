@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from preemption_planner.models.errors import InputError
-from preemption_planner.models.readers import documents
-from preemption_planner.models.readers.documents import parse_document, read_document
+from preemption_planner.models.readers.text import documents
+from preemption_planner.models.readers.text.documents import parse_document, read_document
 
 CLEAN = {"a": [1, {"b": "http://x/#y, ]"}], "c": "é"}
 JSON = json.dumps(CLEAN, indent=2, ensure_ascii=False)
@@ -79,7 +79,7 @@ TOWER = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in rang
         (b"a: {{ .Values.x }}", "template"),
         (b"a: \x00\x01\x02\x03", "not JSON or YAML"),
         (b"name: caf\xe9 noir", "not text in UTF-8"),
-        (gzip.compress(b"a: 1" * 100)[:-9], "gzip data is cut off"),
+        (gzip.compress(b"a: 1" * 100, mtime=0)[:-9], "gzip data is cut off"),
         (b"\x1f\x8bnot really gzip", "gzip data is damaged"),
         pytest.param(b"[" * 100_000, "nest more than", id="deep JSON"),
         pytest.param(b"[" * 200 + b"]" * 200, "nest more than", id="fairly deep JSON"),

@@ -22,7 +22,7 @@ from kube import (
 )
 
 from preemption_planner.models.errors import InputError
-from preemption_planner.models.ledger import ledger_of
+from preemption_planner.models.index.state import state_of
 from preemption_planner.models.readers.loading import load
 
 SIDECAR = {"restartPolicy": "Always"}
@@ -203,9 +203,9 @@ def test_which_nodes_an_ask_may_use(fields, usable):
         node("tainted", taints=[{"key": "gpu", "value": "yes", "effect": "NoSchedule"}]),
         pod("p", **fields),
     )
-    ledger = ledger_of(snapshot)
+    state = state_of(snapshot)
     assert [
-        n.id for n, fit in zip(ledger.nodes, ledger.usable(snapshot.asks[0]), strict=True) if fit
+        n.id for n, fit in zip(state.nodes, state.node_index.usable(snapshot.asks[0]), strict=True) if fit
     ] == usable
 
 
@@ -322,7 +322,7 @@ def test_gang_selectors():
 
 def test_a_selector_makes_one_gang_in_each_application():
     snapshot = load(SPARK / "statedump.json", gang="spark-role=executor")
-    assert len(ledger_of(snapshot).columns.gangs) == 5
+    assert len(state_of(snapshot).table.gangs) == 5
 
 
 def test_application_limits():

@@ -11,8 +11,8 @@ from kube import warned
 
 from preemption_planner.cli import convert, schema
 from preemption_planner.models.errors import InputError
-from preemption_planner.models.readers import shapes
 from preemption_planner.models.readers.loading import load
+from preemption_planner.models.readers.text import shapes
 
 SMALL = {
     "queues": [{"path": "root.a", "guaranteed": {"cpu": 2}}],

@@ -1,7 +1,7 @@
 import pytest
 from kube import Y, cluster, config, named, owned_by, pod, warned
 
-from preemption_planner.models.ledger import ledger_of
+from preemption_planner.models.index.state import state_of
 
 QUEUES = ("a", {"name": "teams", "parent": True})
 PROVIDED = {"name": "provided", "create": True}
@@ -101,7 +101,7 @@ def test_dynamic_queues_take_the_nearest_template_and_then_their_namespaces_quot
 ):
     namespace = named("Namespace", "team", {f"{Y}namespace.{key}": text for key, text in annotations.items()})
     queues = config(*QUEUES, rules=[PROVIDED], root={"childtemplate": TEMPLATE})
-    tree = ledger_of(cluster(namespace, pod("p", queue="root.teams.x"), pod("q"), queues=queues)).tree
+    tree = state_of(cluster(namespace, pod("p", queue="root.teams.x"), pod("q"), queues=queues)).tree
     dynamic = tree["root.teams.x"]
     assert (dynamic.guaranteed, dynamic.max, dynamic.preemption_delay) == (
         {"cpu": guaranteed},

@@ -10,7 +10,7 @@ from cases import SPARK, statedumps
 from kube import Y, cluster, config, config_map, listing, named, pod, warned
 
 from preemption_planner.models.errors import InputError
-from preemption_planner.models.ledger import ledger_of
+from preemption_planner.models.index.state import state_of
 from preemption_planner.models.readers.loading import load
 
 TEXT = (SPARK / "queues.yaml").read_text()
@@ -19,7 +19,7 @@ PACKED = base64.b64encode(gzip.compress(TEXT.encode())).decode()
 
 
 def tree(queues):
-    return ledger_of(load({}, queues=queues)).tree
+    return state_of(load({}, queues=queues)).tree
 
 
 def resources(**amounts):
@@ -66,7 +66,7 @@ def in_lower_case(value, keep=False):
 
 def test_a_dumps_own_configuration_gives_the_settings_that_the_scheduler_derived():
     def settings(snapshot):
-        found = ledger_of(snapshot).tree
+        found = state_of(snapshot).tree
         return {
             path: (
                 found[path].model_dump(exclude={"preemption", "preemption_delay"}),
@@ -163,9 +163,9 @@ def test_a_missing_root_partition_limits_and_switches():
 def test_a_removed_queue_drains_with_its_pods_and_settings():
     today = load(SPARK / "statedump.json")
     proposed = load(today, queues=config({"name": "prod", "queues": [{"name": "web"}]}, "system"))
-    ledger = ledger_of(proposed)
-    assert ledger.tree["root.data.etl"] == ledger_of(today).tree["root.data.etl"]
-    assert ledger.held["root.prod"] == ledger_of(today).held["root.prod"] == ledger.held["root.prod.@pods@"]
+    state = state_of(proposed)
+    assert state.tree["root.data.etl"] == state_of(today).tree["root.data.etl"]
+    assert state.held["root.prod"] == state_of(today).held["root.prod"] == state.held["root.prod.@pods@"]
     assert warned(proposed, "drain", "root.data.adhoc") and warned(proposed, "children and pods", "root.prod")
     assert load(proposed.to_native()) == proposed
 
@@ -180,7 +180,7 @@ def test_a_proposed_template_reaches_dynamic_queues_but_not_a_namespaces_quota()
 
     today = cluster(named("Namespace", "team", {Y + "namespace.max.cpu": "7"}), pod("p"), queues=templated(1))
     assert load(today, queues=templated(1)) == today
-    queue = ledger_of(load(today, queues=templated(2))).tree["root.team"]
+    queue = state_of(load(today, queues=templated(2))).tree["root.team"]
     assert (queue.guaranteed, queue.max) == ({"cpu": 2000}, {"cpu": 7000})
 
 

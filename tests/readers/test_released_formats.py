@@ -1,38 +1,59 @@
-"""Files as format 1 was first written. They are never regenerated: later releases must open them whole."""
+"""Files that the release of format 1 wrote. They are never regenerated: later releases are held to them."""
 
 import gzip
 import json
 
+import pytest
 from cases import DATA
+from click.testing import CliRunner
+from surface import surface
 
-from preemption_planner import check, load, report
+from preemption_planner import check, load
+from preemption_planner.cli.main import cli
 from preemption_planner.models.readers.plans import read_plans
 
 FORMAT_1 = DATA / "format-1"
+PROSE = {"message", "reason", "summary", "warnings", "allowed", "needed", "caveats"}
 
 
 def written(name):
     return json.loads(gzip.decompress((FORMAT_1 / name).read_bytes()))
 
 
-def holds(new, old):
-    """Later releases may add keys."""
-    if isinstance(old, dict):
-        return all(key in new and holds(new[key], value) for key, value in old.items())
-    if isinstance(old, list):
-        return len(new) == len(old) and all(map(holds, new, old))
-    return new == old
+def lost(new, old, skipped=(), place=""):
+    """Where `new` no longer has what `old` had. Later releases may add keys."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        missing = [f"{place}.{key}" for key in old.keys() - new.keys()]
+        kept = (key for key in old.keys() & new.keys() if key not in skipped)
+        return missing + [p for key in kept for p in lost(new[key], old[key], skipped, f"{place}.{key}")]
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return [
+            p
+            for n, pair in enumerate(zip(new, old, strict=True))
+            for p in lost(*pair, skipped, f"{place}[{n}]")
+        ]
+    return [] if new == old else [f"{place}: {new!r}, not {old!r}"]
 
 
 def test_a_snapshot_opens_whole():
-    assert holds(load(FORMAT_1 / "snapshot.json.gz").to_native(), written("snapshot.json.gz"))
+    assert not lost(load(FORMAT_1 / "snapshot.json.gz").to_native(), written("snapshot.json.gz"))
 
 
 def test_plans_open_whole_and_are_still_legal():
     snapshot, plans = load(FORMAT_1 / "snapshot.json.gz"), read_plans(FORMAT_1 / "plans.json.gz")
-    assert holds([plan.model_dump(mode="json") for plan in plans], written("plans.json.gz")["results"])
+    assert not lost([plan.model_dump(mode="json") for plan in plans], written("plans.json.gz")["results"])
     assert [check(snapshot, plan) for plan in plans] == [[]] * 6
 
 
-def test_a_dataset_is_answered():
-    assert report(FORMAT_1 / "dataset.jsonl.gz").summary.cases == 3
+@pytest.mark.parametrize(
+    ("command", "file"), [("compare", "snapshot"), ("explain", "snapshot"), ("report", "dataset")]
+)
+def test_commands_give_the_same_json_but_for_wording(command, file):
+    (path,) = FORMAT_1.glob(f"{file}.json*")
+    printed = CliRunner().invoke(cli, [command, str(path), "--format", "json"]).stdout
+    old = written(f"{command}.json.gz")
+    assert not lost(json.loads(printed), old, PROSE - {"summary"} if command == "report" else PROSE)
+
+
+def test_every_name_argument_field_and_flag_is_still_there():
+    assert not lost(json.loads(json.dumps(surface())), written("interface.json.gz"))

@@ -7,7 +7,7 @@ from kube import Y, by_name, required_affinity, warned
 from statedump_writer import write_statedump
 
 from preemption_planner.models.errors import InputError
-from preemption_planner.models.ledger import ledger_of
+from preemption_planner.models.index.state import state_of
 from preemption_planner.models.readers.loading import load
 
 
@@ -40,7 +40,7 @@ def add_requests(application, *changes):
 
 def essence(snapshot):
     """What a dump can carry of a recorded snapshot."""
-    tree = ledger_of(snapshot).tree
+    tree = state_of(snapshot).tree
     # The dumps of queues above their max were written long after their pods' times.
     latest = snapshot.now if snapshot.asks else max(a.created for a in snapshot.allocations)
     unrecorded = {"name", "created", "won_by_preemption", "groups", "user"}
@@ -83,7 +83,7 @@ def test_flags_and_names_are_rebuilt(dump):
     assert not asks["warmup-1"].may_preempt
     assert asks["indexer-1"].node_selector == {"topology.kubernetes.io/zone": "zone-b"}
     assert asks["log-agent-3"].required_node == "worker-3"
-    assert ledger_of(snapshot).tree["root"].max == {}
+    assert state_of(snapshot).tree["root"].max == {}
 
 
 def test_a_pods_own_annotation_beats_its_priority_class(dump):
@@ -147,15 +147,15 @@ def test_references_to_missing_things_are_warnings(dump):
         ["standard"],
     ):
         assert warned(snapshot, *words)
-    assert not ledger_of(snapshot).usable(by_name(snapshot.asks)["log-agent-3"]).any()
+    assert not state_of(snapshot).node_index.usable(by_name(snapshot.asks)["log-agent-3"]).any()
 
 
 def test_an_allocation_that_only_its_node_lists_still_takes_up_room(dump):
-    free = ledger_of(load(dump)).free("cpu").tolist()
+    free = state_of(load(dump)).free("cpu").tolist()
     dump["applications"].remove(app(dump, "api"))
     app(dump, "spark-nightly-etl")["allocations"].pop()
     snapshot = load(dump)
-    assert ledger_of(snapshot).free("cpu").tolist() == free
+    assert state_of(snapshot).free("cpu").tolist() == free
     assert len(snapshot.allocations) == 42
     assert warned(snapshot, "never victims", "serving/api-1") and warned(snapshot, "only their nodes")
 
@@ -186,7 +186,7 @@ def test_dynamic_and_recovery_queues_and_properties_without_flags(dump):
     ]
     app(dump, "api")["queueName"] = "root.@recovery@"
     snapshot = load(dump)
-    team = ledger_of(snapshot).tree["root.team"]
+    team = state_of(snapshot).tree["root.team"]
     assert (team.max, team.preemption, team.preemption_delay, team.priority_offset) == (
         {"cpu": 1500},
         "fence",

@@ -217,7 +217,9 @@ def test_a_case_that_kills_dask_workers_is_the_only_bad_one(sample, cluster):
 
 @pytest.mark.dask
 def test_dask_workers_must_run_the_same_code(sample, cluster, monkeypatch):
-    monkeypatch.setattr("preemption_planner.reporting.dask_cluster.own_code", lambda: b"another release")
+    monkeypatch.setattr(
+        "preemption_planner.reporting.running.dask_cluster.own_code", lambda: b"another release"
+    )
     with pytest.raises(InputError, match="another version"):
         report(sample[:2], dask=cluster.scheduler_address)
 

@@ -11,8 +11,8 @@ import pytest
 from cases import SPARK, recorded, scenarios
 
 from preemption_planner import compare, compare_each, load, report
-from preemption_planner.models.ledger import ledger_of
-from preemption_planner.reporting.page import comparisons_page
+from preemption_planner.models.index.state import state_of
+from preemption_planner.pages.page import comparisons_page
 from preemption_planner.reporting.scene import scene_of
 
 MARKUP = "\"'></title></svg><img src=x onerror=alert(1)><script>alert(2)</script> $\\frac$ {{7*7}} 队列"
@@ -72,7 +72,7 @@ def test_the_page_shows_the_worst_cases_with_their_causes(sample, tmp_path):
 
 def test_a_picture_shows_the_node_before_and_after():
     snapshot = load(SPARK / "statedump.json")
-    scene = scene_of(ledger_of(snapshot), compare(snapshot, ask="serving/cache-1"))
+    scene = scene_of(state_of(snapshot), compare(snapshot, ask="serving/cache-1"))
     (theirs,), (best,) = scene.heuristic.vessels, scene.optimal.vessels
     assert (theirs.title, best.title) == ("node worker-4", "node worker-1")
     memory = theirs.gauges[1]
@@ -85,7 +85,7 @@ def test_pictures_agree_with_the_checker():
     for case in recorded()[::12]:
         snapshot = load(case["snapshot"])
         both = compare(snapshot, **case["question"])
-        scene = scene_of(ledger_of(snapshot), both)
+        scene = scene_of(state_of(snapshot), both)
         theirs, best = (
             [g for v in side.vessels for g in v.gauges] for side in (scene.heuristic, scene.optimal)
         )

@@ -7,14 +7,14 @@ from plain_model import plain_optimum
 
 from preemption_planner import Question, load, plan
 from preemption_planner.datasets import large_cluster
-from preemption_planner.solver import closest, search, ties
+from preemption_planner.solver.single import closest, search, ties
 
 NODES = {"small pods": 1, "quota cut": 12, "quota cut to floors": 12, "quota cut blocked": 12}
 
 
 @pytest.fixture(params=["as it is", "as if large"])
 def _any_size(request, monkeypatch):
-    """Shortlists and rations are for hundreds of candidates, where no other method can check them."""
+    """Shortlists and lagrangian are for hundreds of candidates, where no other method can check them."""
     if request.param == "as if large":
         treat_as_large(monkeypatch)
 

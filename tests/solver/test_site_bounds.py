@@ -8,21 +8,21 @@ from contended import contended
 from small_cases import OBJECTIVES, small_case
 
 from preemption_planner import Question, load
-from preemption_planner.models.ledger import ledger_of
-from preemption_planner.rules.cost import Tariff
-from preemption_planner.rules.problem import problem_of
-from preemption_planner.solver.clock import Clock
-from preemption_planner.solver.cover import cover_of
-from preemption_planner.solver.rations import Rations
-from preemption_planner.solver.supply import Supply
+from preemption_planner.models.index.state import state_of
+from preemption_planner.rules.cost import CostFunction
+from preemption_planner.rules.eligibility import problem_of
+from preemption_planner.solver.deadline import Deadline
+from preemption_planner.solver.single.candidates import NodeCandidates
+from preemption_planner.solver.single.cover import cover_of
+from preemption_planner.solver.single.lagrangian import LagrangianBound
 
-FOREVER = Clock(float("inf"))
+FOREVER = Deadline(float("inf"))
 
 
 def keeps_floors(problem, units):
-    burdens = [burden for unit in units for burden in problem.burdens(unit)]
-    for floor in {burden.floor for burden in burdens if burden.binds}:
-        lost = np.sum([burden.load for burden in burdens if burden.floor == floor], axis=0)
+    usages = [usage for unit in units for usage in problem.usages(unit)]
+    for floor in {usage.floor for usage in usages if usage.binds}:
+        lost = np.sum([usage.load for usage in usages if usage.floor == floor], axis=0)
         if not any(amount <= slack for amount, (_, slack) in zip(lost, floor.slack, strict=True)):
             return False
     return True
@@ -32,29 +32,31 @@ def cheapest(cover):
     gives = dict(zip(cover.units.tolist(), cover.gives, strict=True))
     subsets = (units for size in range(1, len(gives) + 1) for units in combinations(gives, size))
     enough = (units for units in subsets if (sum(gives[unit] for unit in units) >= cover.need).all())
-    return min((cover.key(u) for u in enough if keeps_floors(cover.supply.problem, u)), default=None)
+    return min((cover.key(u) for u in enough if keeps_floors(cover.candidates.problem, u)), default=None)
 
 
 def sites_of(raw, question, objective):
-    ledger = ledger_of(load(raw))
-    problem = problem_of(ledger, Question(**question))
-    supply = Supply(problem, Tariff(ledger, objective, soft_budgets=problem.soft_budgets))
-    for site in np.flatnonzero(supply.enough()).tolist():
-        cover = cover_of(supply, site)
+    state = state_of(load(raw))
+    problem = problem_of(state, Question(**question))
+    candidates = NodeCandidates(problem, CostFunction(state, objective, soft_budgets=problem.soft_budgets))
+    for site in np.flatnonzero(candidates.enough()).tolist():
+        cover = cover_of(candidates, site)
         if len(cover.need) and 0 < len(cover.units) <= 9:
-            yield supply, site, cover
+            yield candidates, site, cover
 
 
-def bounds_on(supply, site, cover):
-    yield "rough", tuple(supply.rough_bounds()[site].tolist())
+def bounds_on(candidates, site, cover):
+    yield "rough", tuple(candidates.rough_bounds()[site].tolist())
     for rounds in (0, 10):
-        if supply.problem.need[site].any():
+        if candidates.problem.need[site].any():
             yield (
                 "sharpened",
-                tuple(supply.bounds(np.array([site]), rounds, supply.tariff.levels)[0].tolist()),
+                tuple(
+                    candidates.bounds(np.array([site]), rounds, candidates.cost_function.levels)[0].tolist()
+                ),
             )
         yield "cover", cover.bound(rounds, FOREVER)[0]
-    yield "rations", Rations(cover).bound(FOREVER)[0]
+    yield "lagrangian", LagrangianBound(cover).bound(FOREVER)[0]
 
 
 def cases(about):
@@ -70,12 +72,12 @@ def cases(about):
 def test_no_bound_exceeds_the_optimum(about):
     reached = set()
     for seed, raw, question in cases(about):
-        for supply, site, cover in sites_of(raw, question, OBJECTIVES[seed % len(OBJECTIVES)]):
+        for candidates, site, cover in sites_of(raw, question, OBJECTIVES[seed % len(OBJECTIVES)]):
             if (best := cheapest(cover)) is None:
                 continue
-            assert supply.enough_within_floors()[site], seed
-            for name, bound in bounds_on(supply, site, cover):
+            assert candidates.enough_within_floors()[site], seed
+            for name, bound in bounds_on(candidates, site, cover):
                 assert bound is not None and bound <= best, (seed, name)
                 reached |= {name} if bound == best else set()
     # Bounds of zero would pass too.
-    assert {"cover", "rations"} <= reached
+    assert {"cover", "lagrangian"} <= reached

@@ -4,7 +4,7 @@ from cases import SPARK
 from kube import cluster, config, node, pod
 
 from preemption_planner import InputError, check, load
-from preemption_planner.proposals.changes import what_if
+from preemption_planner.workflows.what_if.changes import what_if
 
 
 def queues(prod=None, batch=None, **settings):

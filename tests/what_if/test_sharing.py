@@ -8,9 +8,9 @@ from kube import budget, cluster, config, node, owned_by, pod, required_affinity
 
 from preemption_planner import InputError, compare, compare_each, load, plan
 from preemption_planner.cli import convert
-from preemption_planner.models.anonymize import anonymize
-from preemption_planner.models.evictions import evictions
-from preemption_planner.models.ledger import ledger_of
+from preemption_planner.models.index.state import state_of
+from preemption_planner.workflows.anonymize import anonymize
+from preemption_planner.workflows.evictions import evictions
 
 
 def answers(snapshot):
@@ -70,7 +70,7 @@ def test_constraints_survive_without_their_words():
     )
     hidden = anonymize(snapshot)
     assert "secret" not in json.dumps(hidden.to_native())
-    assert ledger_of(hidden).usable(hidden.asks[0]).tolist() == [True, True, False, False]
+    assert state_of(hidden).node_index.usable(hidden.asks[0]).tolist() == [True, True, False, False]
     assert hidden.queues[1].limits[0].users == (hidden.allocations[0].user, "*")
     assert hidden.queues[1].limits[0].max.items() < hidden.nodes[0].capacity.items()
 

@@ -1,0 +1,1 @@
+"""Preemption for an ask within its guarantee. One module for each stage."""

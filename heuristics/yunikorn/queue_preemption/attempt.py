@@ -1,0 +1,97 @@
+"""One attempt at queue preemption, stage by stage."""
+
+import numpy as np
+
+from preemption_planner.heuristics.yunikorn.admission import missing_headroom
+from preemption_planner.heuristics.yunikorn.queue_preemption.candidates import Candidates, find_candidates
+from preemption_planner.heuristics.yunikorn.queue_preemption.extra_victims import find_extras
+from preemption_planner.heuristics.yunikorn.queue_preemption.guarantees import TrialUsage
+from preemption_planner.heuristics.yunikorn.queue_preemption.node_choice import choose_node, considered_nodes
+from preemption_planner.heuristics.yunikorn.queue_preemption.node_passes import plan_node
+from preemption_planner.heuristics.yunikorn.queue_preemption.trimming import trim
+from preemption_planner.heuristics.yunikorn.ties import TieOrder
+from preemption_planner.heuristics.yunikorn.trace import Attempt, NodePlan, RemainingGuarantee
+from preemption_planner.models.amounts import counted, describe, describe_size, total
+from preemption_planner.models.decision import Decision, give_up
+from preemption_planner.models.entries import Ask
+from preemption_planner.models.index.state import ClusterState
+from preemption_planner.models.policy.headroom import under_guarantee
+from preemption_planner.models.policy.scope import cancelled_by, fence_of
+
+
+def attempt_preemption(state: ClusterState, ask: Ask, ties: TieOrder = TieOrder.BY_ID) -> Attempt:
+    def plan_on(then: ClusterState, node: int) -> NodePlan:
+        return plan_node(find_candidates(then, ask, ties), ask, node)
+
+    def guarantee_of(then: ClusterState, leaf: str) -> RemainingGuarantee:
+        trial = TrialUsage(then, ask)
+        return RemainingGuarantee(trial.counted(leaf), trial.remaining(leaf), trial.can_give(leaf))
+
+    candidates = find_candidates(state, ask, ties)
+    attempt = Attempt(ask, plan_on, guarantee_of, len(candidates.by_node), _passes_gate(candidates, ask))
+    if not attempt.passed_gate:
+        return attempt
+    # They go on every node, before it is known whether any node will be used.
+    attempt.cancelled = tuple(
+        sorted(key for node in state.reservations for key in cancelled_by(state, ask, node))
+    )
+    nodes = considered_nodes(state.after(cancelled=attempt.cancelled) if attempt.cancelled else state, ask)
+    attempt.nodes_considered = int(np.count_nonzero(nodes))
+    attempt.plan = choose_node(candidates, ask, nodes, has_headroom=not missing_headroom(state, ask))
+    if attempt.plan:
+        attempt.extras = find_extras(candidates, ask, attempt.plan)
+        if attempt.extras.overdrawn is None:
+            attempt.evicted = trim(ask.resources, attempt.listed)
+    return attempt
+
+
+def _passes_gate(candidates: Candidates, ask: Ask) -> bool:
+    trial = TrialUsage(candidates.state, ask)
+    if trial.can_absorb(ask.resources):
+        return True
+    # Victims leave other leaves, so they can only help with the guarantee of an ancestor.
+    if not len(candidates.by_node) or candidates.state.tree[ask.queue].guaranteed:
+        return False
+    trial.add(ask.queue, ask.resources)
+    for leaf, amounts in candidates.state.table.by_leaf(candidates.by_node).items():
+        trial.remove(leaf, amounts)
+    return trial.asker_within_guarantee()
+
+
+def outcome(state: ClusterState, attempt: Attempt) -> Decision:
+    if attempt.plan and attempt.evicted:
+        placements = {attempt.ask.id: state.nodes[attempt.plan.node].id}
+        return Decision("preempt", placements, tuple(pod.id for pod in attempt.evicted), attempt.cancelled)
+    return give_up(*_failure(state, attempt), attempt.cancelled)
+
+
+def _failure(state: ClusterState, attempt: Attempt) -> tuple[str, str]:
+    """The step that gave up, and why."""
+    ask, size = attempt.ask, describe_size(attempt.ask.resources)
+    if not attempt.passed_gate:
+        return "gate", _why_gate_is_shut(state, ask)
+    if not attempt.nodes_considered:
+        return (
+            "nodes",
+            f"no node is schedulable, matches the ask, is unreserved and is large enough for {size}",
+        )
+    if not attempt.candidates:
+        return "candidates", f"no pod under {fence_of(state, ask)} may be evicted for {ask.queue}"
+    if not attempt.plan:
+        nodes, pods = counted(attempt.nodes_considered, "node"), attempt.candidates
+        return "node-passes", f"found no room for {size} on {nodes}, with {counted(pods, 'candidate')} in all"
+    node = state.nodes[attempt.plan.node].id
+    if attempt.extras.overdrawn is not None:
+        over = describe({kind: -left for kind, left in attempt.extras.overdrawn.items() if left < 0})
+        return "extra-victims", f"after its victims, {ask.queue} would be {over} above its guarantee"
+    if not attempt.listed:
+        return "extra-victims", f"{node} has room, but no victim was found to make room under the queue's max"
+    freed = describe_size(total(pod.resources for pod in attempt.listed))
+    return "trimming", f"the victims for {node} hold {freed}, less than the ask's {size}"
+
+
+def _why_gate_is_shut(state: ClusterState, ask: Ask) -> str:
+    for queue in TrialUsage(state, ask).counted(ask.queue):
+        if over := under_guarantee(state, queue.path).exceeded_by(ask.resources):
+            return f"the ask would take {queue.path} {describe(over)} above its guarantee"
+    return f"neither {ask.queue} nor a queue above it has a guarantee"

@@ -1,0 +1,78 @@
+"""Whom queue preemption may evict, and in what order."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from preemption_planner.heuristics.yunikorn.queue_preemption.guarantees import TrialUsage
+from preemption_planner.heuristics.yunikorn.ties import TieOrder, tie_ranks
+from preemption_planner.models.entries import Allocation, Ask
+from preemption_planner.models.index.allocations import AllocationTable
+from preemption_planner.models.index.arrays import Ints, Mask, inverse
+from preemption_planner.models.index.cache import cached
+from preemption_planner.models.index.state import ClusterState
+from preemption_planner.models.policy.scope import fence_of, priority_ceilings
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """`by_node` holds their rows node after node, each node's in victim order, from `starts[node]`."""
+
+    state: ClusterState
+    ties: TieOrder
+    mask: Mask
+    by_node: Ints
+    starts: Ints
+    remaining: dict[str, dict[str, int]]
+
+    def on(self, node: int) -> list[Allocation]:
+        rows = self.by_node[self.starts[node] : self.starts[node + 1]]
+        return [self.state.table.rows[row] for row in rows.tolist()]
+
+    def in_order(self) -> Ints:
+        """The rows of the whole cluster's candidates, in victim order."""
+        order = _victim_order(self.state, self.ties)[0]
+        rows: Ints = order[self.mask[order]]
+        return rows
+
+
+@cached(1)
+def _flags_and_age(table: AllocationTable) -> Ints:
+    age: Ints = np.unique(-table.created, return_inverse=True)[1]
+    flags: Ints = 2 * table.opt_out.astype(np.int64) + table.originator
+    return flags * len(table) + age
+
+
+@cached(len(TieOrder), key=lambda state, ties: (state.table, (state.node_index, ties)))
+def _victim_order(state: ClusterState, ties: TieOrder) -> tuple[Ints, Ints]:
+    """All rows with opted-out pods last, then originators last, then newest first; and the same by node."""
+    table = state.table
+    # One integer key sorts several times faster than its parts would.
+    order = np.argsort(_flags_and_age(table) * len(table) + tie_ranks(table, state.node_index, ties))
+    return order, np.argsort(state.node * len(table) + inverse(order))
+
+
+def _supplying_leaves(state: ClusterState, ask: Ask) -> dict[str, dict[str, int]]:
+    """The leaves under the ask's fence that offer candidates, each with its remaining guarantee."""
+    tree, trial = state.tree, TrialUsage(state, ask)
+    leaves = {}
+    for path in tree.subtree(fence_of(state, ask)):
+        if path in state.table.leaves and path != ask.queue and not tree.disabled_by(path):
+            remaining = trial.remaining(path)
+            if not remaining or min(remaining.values()) < 0:
+                leaves[path] = remaining
+    return leaves
+
+
+@cached(len(TieOrder))
+def find_candidates(state: ClusterState, ask: Ask, ties: TieOrder) -> Candidates:
+    table, leaves = state.table, _supplying_leaves(state, ask)
+    numbers = [state.tree.number[path] for path in leaves]
+    ceilings = np.full(len(state.tree.paths), -np.inf)
+    ceilings[numbers] = priority_ceilings(state.tree, ask)[numbers]
+    evictable = table.has_any(frozenset(ask.resources)) & ~table.pinned
+    mask = evictable & state.live & (table.priority <= ceilings[state.leaf])
+    by_node = _victim_order(state, ties)[1]
+    by_node = by_node.compress(mask[by_node])
+    starts = np.searchsorted(state.node[by_node], np.arange(len(state.nodes) + 1))
+    return Candidates(state, ties, mask, by_node, starts, leaves)

@@ -1,0 +1,61 @@
+"""More victims from the whole cluster, for as long as the asking queue's guarantee can absorb them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from preemption_planner.heuristics.yunikorn.queue_preemption.candidates import Candidates
+from preemption_planner.heuristics.yunikorn.queue_preemption.guarantees import TrialUsage
+from preemption_planner.heuristics.yunikorn.queue_preemption.trimming import is_final
+from preemption_planner.heuristics.yunikorn.trace import Extras, NodePlan, Refusal
+from preemption_planner.models.amounts import total
+from preemption_planner.models.entries import Allocation, Ask
+from preemption_planner.models.index.arrays import Mask
+
+_BATCH = 512
+
+
+def _in_order(candidates: Candidates, spent: Mask) -> Iterator[Allocation]:
+    """Passes quickly over the leaves that the caller marks as `spent` on the way."""
+    state, rows = candidates.state, candidates.in_order()
+    for start in range(0, len(rows), _BATCH):
+        batch = rows[start : start + _BATCH]
+        yield from (state.table.rows[row] for row in batch[~spent[state.leaf[batch]]].tolist())
+
+
+def find_extras(candidates: Candidates, ask: Ask, plan: NodePlan) -> Extras:
+    state, trial, extras = candidates.state, TrialUsage(candidates.state, ask), Extras()
+    for pod in plan.victims:
+        trial.remove(pod.queue, pod.resources)
+    planned, freed = {pod.id for pod in plan.victims}, total(pod.resources for pod in plan.victims)
+    unseen = {pod.id for pod in plan.candidates} - planned
+    spent, appended = np.zeros(len(state.tree.paths), np.bool_), False
+    # Only what the queue can absorb is added to it, so once within its guarantee it stays so.
+    within, final = trial.asker_within_guarantee(), is_final(ask.resources, freed)
+    for pod in _in_order(candidates, spent):
+        if within and (final or (plan.victims and not unseen)):
+            break
+        stays_listed = not plan.victims or pod.id in unseen
+        unseen.discard(pod.id)
+        if pod.id in planned:
+            continue
+        if not trial.can_give(pod.queue):
+            spent[state.tree.number[pod.queue]] = True
+            continue
+        trial.remove(pod.queue, pod.resources)
+        if not trial.can_absorb(pod.resources):
+            extras.too_large = Refusal(pod, trial.remaining(ask.queue))
+            trial.add(pod.queue, pod.resources)
+            break
+        if trial.remaining(ask.queue).keys().isdisjoint(pod.resources):
+            trial.add(pod.queue, pod.resources)
+            continue
+        trial.add(ask.queue, pod.resources)
+        appended, within = True, within or trial.asker_within_guarantee()
+        if stays_listed:
+            extras.victims.append(pod)
+            freed = total([freed, pod.resources])
+            final = is_final(ask.resources, freed)
+    if appended and not within:
+        extras.overdrawn = trial.remaining(ask.queue)
+    return extras

@@ -1,0 +1,72 @@
+"""Remaining guarantee: YuniKorn's measure of which queues may lose pods and which may gain them."""
+
+from collections.abc import Mapping
+
+from preemption_planner.models.entries import Ask, Queue
+from preemption_planner.models.index.cache import cached
+from preemption_planner.models.index.queue_tree import QueueTree
+from preemption_planner.models.index.state import ClusterState
+
+
+@cached(65536)
+def counted_guarantees(tree: QueueTree, leaf: str, asking_leaf: str) -> list[Queue]:
+    """The queues whose guarantees make up what remains to a leaf, from the leaf up."""
+    guaranteed = [queue for queue in tree.chain(leaf) if queue.guaranteed]
+    if not tree[asking_leaf].guaranteed:
+        return guaranteed
+    if leaf == asking_leaf:
+        return guaranteed[:1]
+    # Meant to leave out the asking leaf's ancestors, but it compares text: root.dev counts for root.dev2.
+    stop = next((n for n, queue in enumerate(guaranteed) if asking_leaf.startswith(queue.path)), None)
+    return guaranteed[:stop]
+
+
+class TrialUsage:
+    """Every queue's usage, as one ask sees it, with trial moves on top."""
+
+    def __init__(self, state: ClusterState, ask: Ask) -> None:
+        self._state = state
+        self._ask = ask
+        self._moved: dict[tuple[str, str], int] = {}
+
+    def counted(self, leaf: str) -> list[Queue]:
+        return counted_guarantees(self._state.tree, leaf, self._ask.queue)
+
+    def remaining(self, leaf: str) -> dict[str, int]:
+        """Guarantee minus usage, the least on the way up for each type. Empty if no guarantee counts."""
+        least: dict[str, int] = {}
+        for queue in self.counted(leaf):
+            usage = self._state.usage[queue.path]
+            for kind, amount in queue.guaranteed.items():
+                left = amount - usage.get(kind, 0) - self._moved.get((queue.path, kind), 0)
+                if left < least.get(kind, left + 1):
+                    least[kind] = left
+        return least
+
+    def add(self, leaf: str, size: Mapping[str, int], sign: int = 1) -> None:
+        for queue in self._state.tree.chain(leaf):
+            for kind in queue.guaranteed:
+                slot = queue.path, kind
+                self._moved[slot] = self._moved.get(slot, 0) + sign * size.get(kind, 0)
+
+    def remove(self, leaf: str, size: Mapping[str, int]) -> None:
+        self.add(leaf, size, -1)
+
+    def can_give(self, leaf: str) -> bool:
+        """Asked before a victim is removed, so the last victim can take a queue below its guarantee.
+
+        No pass takes a queue from within its guarantee to above it, so within a pass a no is final.
+        """
+        remaining = self.remaining(leaf)
+        return not remaining or self._overdrawn(remaining)
+
+    def can_absorb(self, size: Mapping[str, int]) -> bool:
+        remaining = self.remaining(self._ask.queue)
+        return bool(remaining) and all(size.get(kind, left) <= left for kind, left in remaining.items())
+
+    def asker_within_guarantee(self) -> bool:
+        remaining = self.remaining(self._ask.queue)
+        return bool(remaining) and not self._overdrawn(remaining)
+
+    def _overdrawn(self, remaining: Mapping[str, int]) -> bool:
+        return any(left < 0 and kind in self._ask.resources for kind, left in remaining.items())

@@ -1,0 +1,147 @@
+"""The steps that YuniKorn's decisions carry in their trace."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from preemption_planner.models.decision import Decision, Step
+from preemption_planner.models.entries import Allocation, Ask, Queue
+from preemption_planner.models.index.state import ClusterState
+
+
+@dataclass(frozen=True)
+class Admission(Step):
+    """An ask has passed its limits. `full` is the nearest queue without headroom for it, and by how much."""
+
+    full: tuple[str, dict[str, int]] | None
+
+
+class Refusal(NamedTuple):
+    """A candidate that the ask's leaf could not absorb, and what remained of that leaf's guarantee."""
+
+    candidate: Allocation
+    remaining: dict[str, int]
+
+
+class Score(NamedTuple):
+    """Lower is better."""
+
+    no_candidates: bool
+    opt_out: bool
+    originator: bool
+    length: int
+
+
+@dataclass
+class NodePlan:
+    """`victims` are a plan only if nothing is `missing`.
+
+    `skipped` are the candidates whose leaf could not give. `too_large` ended the first pass.
+    """
+
+    node: int
+    candidates: list[Allocation]
+    missing: dict[str, int]
+    victims: list[Allocation] = field(default_factory=list)
+    skipped: list[Allocation] = field(default_factory=list)
+    too_large: Refusal | None = None
+
+    @property
+    def score(self) -> Score:
+        # YuniKorn looks at as many of the first candidates as there are victims, not at the victims.
+        first = self.candidates[: len(self.victims)]
+        flags = any(pod.opt_out for pod in first), any(pod.originator for pod in first)
+        return Score(not self.candidates, *flags, len(self.victims))
+
+
+@dataclass
+class Extras:
+    """`victims` leaves out those on other nodes, which trimming would drop, unless the node had room.
+
+    `too_large` is the candidate that ended the search. `overdrawn` is what remains of the asking queue's
+    guarantee, if that makes the whole attempt fail.
+    """
+
+    victims: list[Allocation] = field(default_factory=list)
+    too_large: Refusal | None = None
+    overdrawn: dict[str, int] | None = None
+
+
+class RemainingGuarantee(NamedTuple):
+    """A leaf before any eviction: the guarantees that count for it, and what is left of them."""
+
+    counted: list[Queue]
+    remaining: dict[str, int]
+    can_give: bool
+
+
+@dataclass
+class Attempt(Step):
+    """Queue preemption, stage by stage. The stages after one that failed are left empty.
+
+    YuniKorn looks at every node and leaf, and we skip those that cannot matter. `plan_on` and `guarantee_of`
+    give what it would have found there, from the state in which the attempt was made.
+    """
+
+    ask: Ask
+    plan_on: Callable[[ClusterState, int], NodePlan]
+    guarantee_of: Callable[[ClusterState, str], RemainingGuarantee]
+    candidates: int
+    passed_gate: bool
+    cancelled: tuple[str, ...] = ()
+    nodes_considered: int = 0
+    plan: NodePlan | None = None
+    extras: Extras = field(default_factory=Extras)
+    evicted: list[Allocation] = field(default_factory=list)
+
+    @property
+    def listed(self) -> list[Allocation]:
+        """The victims before trimming."""
+        return [*self.plan.victims, *self.extras.victims] if self.plan else []
+
+
+@dataclass(frozen=True)
+class NodeSweep(Step):
+    """On a required or a shrunken node: the pods `taken` to cover `target`, and what is still `missing`."""
+
+    target: Mapping[str, int]
+    taken: list[Allocation]
+    missing: dict[str, int]
+
+
+@dataclass(frozen=True)
+class LeafCut:
+    """One leaf's part of the excess, and what became of its candidates, in their order."""
+
+    leaf: str
+    excess: Mapping[str, int]
+    victims: list[Allocation]
+    passed_over: list[Allocation]
+
+
+@dataclass(frozen=True)
+class QuotaCut(Step):
+    """Quota preemption: the excess that it set out to free, and each leaf's part."""
+
+    excess: dict[str, int]
+    leaves: list[LeafCut]
+
+
+@dataclass(frozen=True)
+class Turn(Step):
+    """One of many asks, and the decision for it."""
+
+    ask: Ask
+    decision: Decision
+
+    def apply(self, state: ClusterState) -> None:
+        """Victims are marked and keep their room while the ask reserves; an ask that fits starts."""
+        for key in self.decision.cancelled:
+            state.cancel(key)
+        for key in self.decision.victims:
+            state.evict(key)
+        for key, node in self.decision.placements.items():
+            if self.decision.victims:
+                state.reserve(key, node, won_by_preemption=True)
+            else:
+                state.assume(key, node)

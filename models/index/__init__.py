@@ -1,0 +1,1 @@
+"""A snapshot as arrays, and the state of a cluster as it changes."""

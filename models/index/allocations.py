@@ -1,0 +1,166 @@
+"""Allocations as arrays, built once and shared by every question about them."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from preemption_planner.models.amounts import total
+from preemption_planner.models.entries import Allocation
+from preemption_planner.models.index.arrays import (
+    Floats,
+    Ints,
+    Mask,
+    appended,
+    coded,
+    coded_sizes,
+    inverse,
+    refuse_huge,
+    summed,
+)
+from preemption_planner.models.index.cache import Cache, cached
+from preemption_planner.models.index.nodes import NodeIndex
+from preemption_planner.models.snapshot import fields_of
+
+_FLAGS = ("opt_out", "originator", "won_by_preemption", "pinned", "preempted")
+_FIELDS = ("id", "node", "queue", "resources", "priority", "created", "checkpointed", "gang", *_FLAGS)
+
+Holdings = dict[str, dict[str, int]]
+
+
+class AllocationTable:
+    """One row for each guaranteed allocation, by node and then id, so input order never matters.
+
+    Opportunistic allocations count nowhere and have no row. A row never changes or moves:
+    `ClusterState` knows which ones still run, and appends those that start.
+    """
+
+    def __init__(self, allocations: tuple[Allocation, ...]) -> None:
+        counted = [a for a in allocations if a.execution == "guaranteed"]
+        uncounted = allocations if len(counted) < len(allocations) else ()
+        self.opportunistic = {a.id: a for a in uncounted if a.execution != "guaranteed"}
+        # Entries are read in the order in which they lie in memory, and only the arrays are sorted.
+        read = dict(zip(_FIELDS, fields_of(counted, *_FIELDS), strict=True))
+        by_id = np.array(sorted(range(len(counted)), key=read["id"].__getitem__), np.int64)
+        self.nodes, node = coded(read["node"], sorted(set(read["node"])))
+        self._id_rank: Ints = np.argsort(node[by_id], kind="stable")
+        order = by_id[self._id_rank]
+
+        def column(field: str, dtype: type) -> NDArray[Any]:
+            return np.fromiter(read[field], dtype, len(order))[order]
+
+        self.node: Ints = node[order]
+        self.rows: list[Allocation] = np.fromiter(counted, object, len(order))[order].tolist()
+        self.leaves, leaf = coded(read["queue"], sorted(set(read["queue"])))
+        self.leaf: Ints = leaf[order]
+        self.priority: Ints = column("priority", np.int64)
+        self.created: Floats = column("created", np.float64)
+        checkpointed = np.array(read["checkpointed"], np.float64)[order]
+        self.working_since: Floats = np.where(np.isnan(checkpointed), self.created, checkpointed)
+        self.opt_out: Mask = column("opt_out", np.bool_)
+        self.originator: Mask = column("originator", np.bool_)
+        self.won_by_preemption: Mask = column("won_by_preemption", np.bool_)
+        self.pinned: Mask = column("pinned", np.bool_)
+        self.arrived_preempted: Mask = column("preempted", np.bool_)
+        self.row_of: dict[str, int] = dict(zip(read["id"], np.argsort(order).tolist(), strict=True))
+        # What dies together has one unit number: the row of the gang's first member, or the row itself.
+        self.unit: Ints = np.arange(len(order))
+        self.gangs: dict[tuple[str, str], list[int]] = {}
+        for row in np.flatnonzero(column("gang", np.bool_)).tolist():
+            self._join_gang(row)
+        self._shapes, shape, self._totals = coded_sizes(read["resources"], "allocations")
+        self._shape = shape[order]
+        self.types = sorted(self._totals)
+        self.cache: Cache = {}
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def _join_gang(self, row: int) -> None:
+        if key := self.rows[row].gang_key:
+            self.gangs.setdefault(key, []).append(row)
+            self.unit[row] = self.gangs[key][0]
+
+    def copy(self) -> Self:
+        """A table that can be appended to without changing this one."""
+        twin = copy.copy(self)
+        vars(twin).update({name: part.copy() for name, part in vars(self).items()}, cache={})
+        twin.gangs = {key: list(rows) for key, rows in self.gangs.items()}
+        return twin
+
+    def append(self, pod: Allocation) -> int:
+        """Add a row, and return its number."""
+        totals, row = total([self._totals, pod.resources]), len(self.rows)
+        refuse_huge(totals, "allocations")
+        same = ("priority", "created", "working_since", *_FLAGS[:-1])
+        values = {name: getattr(pod, name) for name in same} | {
+            "arrived_preempted": pod.preempted,
+            "node": self.nodes.setdefault(pod.node, len(self.nodes)),
+            "leaf": self.leaves.setdefault(pod.queue, len(self.leaves)),
+            "unit": row,
+            "_shape": len(self._shapes),
+        }
+        vars(self).update({name: appended(getattr(self, name), value) for name, value in values.items()})
+        self.rows.append(pod)
+        self._shapes.append(pod.resources)
+        self._join_gang(row)
+        self.row_of[pod.id], self._totals, self.types, self.cache = row, totals, sorted(totals), {}
+        return row
+
+    @cached(32)
+    def size(self, kind: str) -> Ints:
+        """Every allocation's amount of one type."""
+        return np.array([shape.get(kind, 0) for shape in self._shapes], np.int64)[self._shape]
+
+    @cached(16)
+    def has_any(self, kinds: frozenset[str]) -> Mask:
+        """The allocations that have at least one of these types."""
+        return np.array([not kinds.isdisjoint(shape) for shape in self._shapes], np.bool_)[self._shape]
+
+    @cached(32)
+    def on_nodes(self, kind: str) -> Ints:
+        return summed(self.node, self.size(kind), len(self.nodes))
+
+    @cached(2)
+    def dominant_shares(self, nodes: NodeIndex) -> Floats:
+        """Every allocation's largest share of the cluster in any type."""
+        share = np.zeros(len(self))
+        for kind in nodes.capacity.keys() & self.types:
+            share = np.maximum(share, self.size(kind) / nodes.capacity[kind])
+        return share
+
+    def by_leaf(self, rows: Ints | slice) -> Holdings:
+        """What the given rows add up to in each leaf that has some of them."""
+        leaf = self.leaf[rows]
+        sums: Holdings = {}
+        for kind in self.types if len(leaf) else ():
+            amounts = summed(leaf, self.size(kind)[rows], len(self.leaves)).tolist()
+            for path, amount in zip(self.leaves, amounts, strict=True):
+                if amount:
+                    sums.setdefault(path, {})[kind] = amount
+        return sums
+
+    @cached(1)
+    def held_and_preempted(self) -> tuple[Holdings, Holdings]:
+        """By leaf: all the rows, and those that were preempted when they were added."""
+        return self.by_leaf(slice(None)), self.by_leaf(np.flatnonzero(self.arrived_preempted))
+
+    @property
+    @cached(1)
+    def id_rank(self) -> Ints:
+        """Each row's place in the order of ids."""
+        if len(self._id_rank) == len(self):
+            return self._id_rank
+        return inverse(np.argsort([pod.id for pod in self.rows], kind="stable"))
+
+    @property
+    @cached(1)
+    def apps(self) -> tuple[dict[str, int], Ints]:
+        return coded([a.app for a in self.rows])
+
+    @property
+    @cached(1)
+    def owners(self) -> tuple[dict[tuple[str, tuple[str, ...]], int], Ints]:
+        """Each row's user and groups."""
+        return coded([(a.user, a.groups) for a in self.rows])

@@ -1,0 +1,51 @@
+"""The nodes, numbered by id, built once and shared by every question about them."""
+
+from collections.abc import Callable
+from operator import attrgetter
+
+import numpy as np
+
+from preemption_planner.models.amounts import Amounts
+from preemption_planner.models.entries import Ask, Node
+from preemption_planner.models.index.arrays import Ints, Mask, coded_sizes
+from preemption_planner.models.index.cache import Cache, cached
+
+
+class NodeIndex:
+    """Node sizes as arrays, and the nodes that an ask's selector and tolerations admit."""
+
+    def __init__(self, nodes: tuple[Node, ...]) -> None:
+        self.nodes = sorted(nodes, key=attrgetter("id"))
+        self.number = {node.id: number for number, node in enumerate(self.nodes)}
+        self._sizes: dict[str, tuple[list[Amounts], Ints]] = {}
+        totals = {}
+        for field, what in (("capacity", "node capacities"), ("occupied", "occupied amounts")):
+            shapes, shape, totals[field] = coded_sizes([getattr(node, field) for node in self.nodes], what)
+            self._sizes[field] = shapes, shape
+        self.capacity = totals["capacity"]
+        self.schedulable = self._where(attrgetter("schedulable"))
+        self.cache: Cache = {}
+
+    def amounts(self, field: str, kind: str) -> Ints:
+        """Every node's `capacity` or `occupied` in one type."""
+        shapes, shape = self._sizes[field]
+        return np.array([size.get(kind, 0) for size in shapes], np.int64)[shape]
+
+    def _where(self, test: Callable[[Node], bool]) -> Mask:
+        return np.fromiter(map(test, self.nodes), np.bool_, len(self.nodes))
+
+    @cached(1024, key=lambda self, ask: (self, (ask.node_selector, ask.node_affinity)))
+    def selected(self, ask: Ask) -> Mask:
+        return self._where(ask.selects if ask.node_selector or ask.node_affinity else lambda _: True)
+
+    @cached(1024, key=lambda self, ask: (self, ask.tolerations))
+    def tolerated(self, ask: Ask) -> Mask:
+        return self._where(lambda node: not node.taints or ask.tolerates(node))
+
+    def usable(self, ask: Ask) -> Mask:
+        """Nodes that are schedulable, match the ask and have no taint that repels it."""
+        return self.schedulable & self.selected(ask) & self.tolerated(ask)
+
+    def allocatable(self, kind: str) -> Ints:
+        """Every node's capacity in one type, less what other schedulers' pods occupy."""
+        return self.amounts("capacity", kind) - self.amounts("occupied", kind)

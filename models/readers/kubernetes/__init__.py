@@ -1,0 +1,1 @@
+"""Kubernetes objects, from kubectl or an API server."""

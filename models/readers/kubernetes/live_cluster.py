@@ -1,0 +1,145 @@
+"""Listing a live cluster's objects through a kubeconfig context. Nothing is ever written."""
+
+import os
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+
+from preemption_planner.models.errors import InputError, ServerError, quoted
+from preemption_planner.models.readers.kubernetes.lists import CONFIG_MAPS, Objects
+from preemption_planner.models.readers.text.documents import Location
+from preemption_planner.models.readers.text.shapes import Shape, is_null
+
+PAGE_SIZE = 500
+# Seconds to connect, and to wait for each part of a reply.
+TIMEOUT = (10, 120)
+ATTEMPTS = 3
+
+
+class _Paging(Shape):
+    token: str = msgspec.field(name="continue", default="")
+
+
+class _Page(Shape):
+    metadata: _Paging
+    items: msgspec.Raw
+
+
+class _Refused(ServerError):
+    def __init__(self, what: str, status: int) -> None:
+        advice = {
+            401: "; the context's credentials were refused",
+            403: "; the context's user may not list them",
+        }
+        super().__init__(f"cannot list {what}: the API server answered {status}{advice.get(status, '')}")
+        self.status = status
+
+
+def list_objects(context: str, ca_file: Location | None) -> Objects:
+    """An empty context is the kubeconfig's current one."""
+    try:
+        from kubernetes import client
+    except ImportError:
+        raise InputError(
+            "reading a live cluster needs the Kubernetes client: pip install 'preemption-planner[kubernetes]'"
+        ) from None
+    with _connect(context, ca_file) as connection:
+        core = client.CoreV1Api(connection)
+        objects = Objects()
+        _add(objects, "Node", core.list_node)
+        _add(
+            objects,
+            "Pod",
+            core.list_pod_for_all_namespaces,
+            field_selector="status.phase!=Succeeded,status.phase!=Failed",
+        )
+        _add(objects, "PriorityClass", client.SchedulingV1Api(connection).list_priority_class)
+        _add(
+            objects,
+            "PodDisruptionBudget",
+            client.PolicyV1Api(connection).list_pod_disruption_budget_for_all_namespaces,
+        )
+        _add(objects, "Namespace", core.list_namespace)
+        try:
+            for name in CONFIG_MAPS:
+                _add(
+                    objects,
+                    "ConfigMap",
+                    core.list_config_map_for_all_namespaces,
+                    field_selector=f"metadata.name={name}",
+                )
+        except _Refused as refusal:
+            # Many users may not read ConfigMaps. They can still pass the configuration as a file.
+            if refusal.status != HTTPStatus.FORBIDDEN:
+                raise
+            objects.config_maps.clear()
+            objects.warnings.append(
+                "the scheduler's ConfigMaps may not be listed, so only --queues gives its settings"
+            )
+    return objects
+
+
+def _connect(context: str, ca_file: Location | None) -> Any:
+    from kubernetes import client, config
+
+    configuration = client.Configuration()
+    try:
+        # The client reads KUBECONFIG once, when it is imported.
+        path = os.environ.get("KUBECONFIG") or "~/.kube/config"
+        config.load_kube_config(path, context or None, configuration, persist_config=False)  # type: ignore[no-untyped-call]
+    except config.ConfigException as error:
+        raise InputError(f"cannot use the kubeconfig {quoted(path)}: {error}") from None
+    except Exception as error:  # noqa: BLE001
+        # A malformed file can raise anything, and the text may quote credentials.
+        raise InputError(
+            f"cannot use the kubeconfig {quoted(path)}: it is malformed ({type(error).__name__})"
+        ) from None
+    configuration.retries = False
+    if ca_file is not None:
+        if not os.path.isfile(ca_file):
+            raise InputError(f"cannot read certificates from {ca_file}: there is no such file")
+        configuration.ssl_ca_cert = os.fspath(ca_file)
+    return client.ApiClient(configuration)
+
+
+def _add(objects: Objects, kind: str, call: Callable[..., Any], **options: str) -> None:
+    for attempts_left in reversed(range(ATTEMPTS)):
+        try:
+            pages = [_page(kind, call, options)]
+            while token := pages[-1].metadata.token:
+                pages.append(_page(kind, call, options | {"_continue": token}))
+                if pages[-1].metadata.token == token:
+                    raise ServerError(f"cannot list {kind} objects: the API server repeats a page")
+            break
+        except _Refused as refusal:
+            # The server forgets a listing after some minutes. Starting again keeps it consistent.
+            if refusal.status != HTTPStatus.GONE or not attempts_left:
+                raise
+    for page in pages:
+        if not is_null(page.items):
+            objects.add_all(page.items, kind)
+
+
+def _page(kind: str, call: Callable[..., Any], options: dict[str, str]) -> _Page:
+    from kubernetes.client import ApiException
+    from urllib3.exceptions import HTTPError
+
+    what = f"{kind} objects"
+    try:
+        # The client's own models take minutes to build for a large cluster.
+        reply = call(limit=PAGE_SIZE, _preload_content=False, _request_timeout=TIMEOUT, **options)
+        if reply.status != HTTPStatus.OK:
+            raise _Refused(what, reply.status)
+        return msgspec.json.decode(reply.data, type=_Page)
+    except ApiException as error:
+        raise (
+            _Refused(what, error.status)
+            if error.status
+            else ServerError(f"cannot list {what}: {error.reason}")
+        ) from None
+    except (HTTPError, OSError) as error:
+        raise ServerError(f"cannot list {what}: {error}") from None
+    except (msgspec.DecodeError, RecursionError):
+        raise ServerError(f"cannot list {what}: the reply is cut off or is not a Kubernetes list") from None

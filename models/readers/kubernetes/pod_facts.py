@@ -1,0 +1,138 @@
+"""What a pod's labels, annotations and spec mean to the planner. State dumps and kubectl share these."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from preemption_planner.models.amounts import FrozenMap
+from preemption_planner.models.constraints import AffinityTerm, Requirement, Taint, Toleration
+from preemption_planner.models.readers.kubernetes.shapes import (
+    YUNIKORN,
+    Expression,
+    NodeChoice,
+    NodeTerm,
+    PodSpec,
+    Tagged,
+    TaintSpec,
+    Texts,
+)
+from preemption_planner.models.readers.text.notes import Notes
+from preemption_planner.models.readers.text.shapes import as_text
+from preemption_planner.models.text import listed
+from preemption_planner.models.validation import validate
+
+# The fields of a native entry, before they are validated.
+Fields = dict[str, Any]
+
+PLACEHOLDERS_PENDING = "taken to fit, but it starts only after its task group's pending placeholders"
+_ALLOW_PREEMPTION = YUNIKORN + "allow-preemption"
+_PORTABLE_VOLUMES = {
+    "name",
+    "configMap",
+    "secret",
+    "projected",
+    "downwardAPI",
+    "emptyDir",
+    "hostPath",
+    "image",
+}
+
+
+class LabelSets:
+    """Gives pods with equal labels one object."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, FrozenMap[str]] = {}
+
+    def of(self, labels: Texts) -> FrozenMap[str]:
+        key = repr(labels)
+        if key not in self._known:
+            self._known[key] = label_set(labels)
+        return self._known[key]
+
+
+def label_set(labels: Texts) -> FrozenMap[str]:
+    return FrozenMap((key, as_text(value)) for key, value in labels.items())
+
+
+def opts_out(pod: Tagged, class_name: str, classes: Mapping[str, Tagged], notes: Notes) -> bool:
+    own = pod.annotation(_ALLOW_PREEMPTION)
+    if own in ("true", "false") or not class_name:
+        return own == "false"
+    if class_name not in classes:
+        notes.add("assumed to allow preemption, since these priority classes are missing", class_name)
+        return False
+    return classes[class_name].annotation(_ALLOW_PREEMPTION) == "false"
+
+
+def requirements(expressions: Iterable[Expression]) -> tuple[Requirement, ...]:
+    return tuple(
+        validate(Requirement, {"key": e.key, "operator": e.operator, "values": [*map(as_text, e.values)]})
+        for e in expressions
+    )
+
+
+def taints(specs: Iterable[TaintSpec]) -> tuple[Taint, ...]:
+    return tuple(
+        validate(Taint, {"key": t.key, "value": as_text(t.value), "effect": t.effect}) for t in specs
+    )
+
+
+def required_terms(choice: NodeChoice) -> tuple[NodeTerm, ...]:
+    affinity = choice.affinity and choice.affinity.node_affinity
+    if not affinity or not affinity.required:
+        return ()
+    # Requiring one of no terms matches no node, as does an empty term.
+    return affinity.required.node_selector_terms or (NodeTerm(),)
+
+
+def node_rules(choice: NodeChoice) -> Fields:
+    """The fields of an ask that say which nodes it may use, and what we cannot take into account."""
+    ignored = _unmodelled(choice)
+    warning = f"not modelled, so Kubernetes may refuse the chosen node: {listed(ignored, most=6)}"
+    return {
+        "node_selector": label_set(choice.node_selector),
+        "node_affinity": tuple(
+            AffinityTerm(labels=requirements(term.match_expressions), fields=requirements(term.match_fields))
+            for term in required_terms(choice)
+        ),
+        "tolerations": tuple(
+            Toleration(key=t.key, operator=t.operator or "Equal", value=as_text(t.value), effect=t.effect)
+            for t in choice.tolerations
+        ),
+        "warnings": (warning,) if ignored else (),
+    }
+
+
+def requiring(node: str, nodes: Mapping[str, object], title: str, notes: Notes) -> Fields:
+    """The fields of an ask that must run on one node, which may have gone."""
+    if node in nodes:
+        return {"required_node": node}
+    notes.add("these asks require a node that is missing, so they fit nowhere", title)
+    return {"node_affinity": (AffinityTerm(fields=(Requirement(key="metadata.name", values=(node,)),)),)}
+
+
+def note_repelling(choice: NodeChoice, title: str, notes: Notes) -> None:
+    if _has_anti_affinity(choice):
+        notes.add("not modelled: the pod anti-affinity of these running pods may keep asks away", title)
+
+
+def _has_anti_affinity(choice: NodeChoice) -> bool:
+    rule = choice.affinity and choice.affinity.pod_anti_affinity
+    return bool(rule and rule.required)
+
+
+def _unmodelled(choice: NodeChoice) -> list[str]:
+    attraction = choice.affinity and choice.affinity.pod_affinity
+    found = {
+        "pod affinity": bool(attraction and attraction.required),
+        "pod anti-affinity": _has_anti_affinity(choice),
+        "topology spread": any(
+            s.when_unsatisfiable != "ScheduleAnyway" for s in choice.topology_spread_constraints
+        ),
+    }
+    if isinstance(choice, PodSpec):
+        containers = choice.containers + choice.init_containers
+        found["volumes"] = any(volume.keys() - _PORTABLE_VOLUMES for volume in choice.volumes)
+        found["host ports"] = any(port.host_port for container in containers for port in container.ports)
+        found["resource claims"] = bool(choice.resource_claims)
+    return [name for name, present in found.items() if present]

@@ -1,0 +1,1 @@
+"""Kubernetes objects as YuniKorn's shim turns them into applications and asks."""

@@ -1,0 +1,248 @@
+"""Kubernetes objects as the snapshot that YuniKorn would build from them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+import msgspec
+
+from preemption_planner.models.amounts import Amounts, parse_amounts, parse_size, total
+from preemption_planner.models.entries import Queue
+from preemption_planner.models.errors import InputError
+from preemption_planner.models.readers.kubernetes import pod_facts
+from preemption_planner.models.readers.kubernetes.budgets import budgets_of
+from preemption_planner.models.readers.kubernetes.lists import Objects
+from preemption_planner.models.readers.kubernetes.pod_facts import Fields
+from preemption_planner.models.readers.kubernetes.pod_size import pod_size
+from preemption_planner.models.readers.kubernetes.shapes import YUNIKORN, KubeNode, KubePod, Metadata, Texts
+from preemption_planner.models.readers.queues.config_files import (
+    FETCH_COMMAND,
+    Setup,
+    settings_in,
+    setup_from,
+)
+from preemption_planner.models.readers.queues.hierarchy import Hierarchy
+from preemption_planner.models.readers.queues.placement import Submission, place
+from preemption_planner.models.readers.queues.settings import DEFAULT_PARTITION, RECOVERY_QUEUE
+from preemption_planner.models.readers.shim.applications import (
+    KubeApplication,
+    applications,
+    is_on,
+    is_placeholder,
+    task_group_of,
+)
+from preemption_planner.models.readers.shim.task_groups import mark_task_groups
+from preemption_planner.models.readers.text.notes import Notes, at
+from preemption_planner.models.snapshot import Snapshot
+from preemption_planner.models.validation import validate
+
+LIST_COMMAND = "kubectl get nodes,pods,priorityclasses,pdb,namespaces -A -o json"
+
+
+def read_objects(objects: Objects, setup: Setup | None, partition: str | None, now: float | None) -> Snapshot:
+    """`setup` takes the place of the queue configuration among the objects."""
+    if not objects.nodes:
+        raise InputError(f"has no nodes; list a cluster with: {LIST_COMMAND}")
+    if partition and partition.lower() != DEFAULT_PARTITION:
+        raise InputError(f"Kubernetes has only the partition {DEFAULT_PARTITION!r}")
+    if setup is None and not objects.config_maps:
+        raise InputError(
+            f"has no queue configuration. Fetch it with `{FETCH_COMMAND}` and add --queues "
+            "yunikorn-configs.yaml, or add --queues default if YuniKorn runs without one"
+        )
+    ambiguous = len({config_map.metadata.namespace for config_map in objects.config_maps}) > 1
+    settings = {} if setup and ambiguous else settings_in(objects.config_maps)
+    setup = setup or setup_from(settings, "the ConfigMap")
+    return _Cluster(objects, setup, settings | dict(setup.settings)).snapshot(now)
+
+
+class _Cluster:
+    def __init__(self, objects: Objects, setup: Setup, settings: dict[str, str]) -> None:
+        self._objects, self._settings = objects, settings
+        self._notes = Notes()
+        for warning in objects.warnings:
+            self._notes.add(warning)
+        self._hierarchy = Hierarchy(setup, DEFAULT_PARTITION, self._notes)
+        self._nodes = {node.metadata.name: node for node in objects.nodes}
+        self._classes = {entry.metadata.name: entry.metadata for entry in objects.priority_classes}
+        self._namespaces = {entry.metadata.name: entry.metadata for entry in objects.namespaces}
+        self._gangs_on = not is_on(settings, "service.disableGangScheduling")
+        self._labels = pod_facts.LabelSets()
+        self._sizes: dict[Amounts, Amounts] = {}
+        self._foreign: dict[str, list[Amounts]] = defaultdict(list)
+        self._allocations: list[Fields] = []
+        self._asks: list[Fields] = []
+
+    def snapshot(self, now: float | None) -> Snapshot:
+        notes = self._notes
+        unfinished = [pod for pod in self._objects.pods if not pod.finished]
+        for app in applications(self._managed(unfinished), self._settings, notes):
+            self._add(app)
+        if not self._allocations and not self._asks:
+            notes.add("no pod is scheduled by YuniKorn")
+        if now is None:
+            notes.add(
+                "Kubernetes objects carry no clock: assumed that it is an hour after the newest pod "
+                "was created; --now sets the time"
+            )
+        fields = {
+            **self._hierarchy.switches(),
+            **({} if now is None else {"now": now}),
+            "queues": [queue for _, queue in sorted(self._hierarchy.queues.items())],
+            "nodes": [self._node(node) for node in self._objects.nodes],
+            "allocations": self._allocations,
+            "asks": self._asks,
+            "budgets": budgets_of(
+                self._objects.budgets, unfinished, {a["id"] for a in self._allocations}, notes
+            ),
+        }
+        return self._hierarchy.limits.applied_to(validate(Snapshot, fields | {"warnings": notes.warnings()}))
+
+    def _managed(self, pods: list[KubePod]) -> Iterator[KubePod]:
+        """The pods that YuniKorn schedules. The others that hold room are added to their nodes."""
+        for pod in pods:
+            node, title = pod.spec.node_name, pod.metadata.title
+            if node and node not in self._nodes:
+                self._notes.add("left out, since their nodes are not in the list", f"{title} on {node}")
+                continue
+            if node:
+                pod_facts.note_repelling(pod.spec, title, self._notes)
+            if pod.spec.scheduler_name != "yunikorn":
+                self._occupy(pod)
+            elif is_placeholder(pod.metadata) and not task_group_of(pod.metadata):
+                self._notes.add("YuniKorn refuses these placeholders, since they name no task group", title)
+                self._occupy(pod)
+            elif not pod.spec.scheduling_gates:
+                yield pod
+
+    def _occupy(self, pod: KubePod) -> None:
+        if pod.spec.node_name:
+            self._foreign[pod.spec.node_name].append(self._size(pod))
+
+    def _size(self, pod: KubePod) -> Amounts:
+        with at(f"Pod {pod.metadata.title}"):
+            size = pod_size(pod)
+        return self._sizes.setdefault(size, size)
+
+    def _node(self, node: KubeNode) -> Fields:
+        name = node.metadata.name
+        if not node.status.allocatable:
+            self._notes.add("these nodes report nothing allocatable", name)
+        with at(f"Node {name}"):
+            return {
+                "id": name,
+                "capacity": parse_size(node.status.allocatable),
+                "occupied": Amounts(sorted(total(self._foreign[name]).items())),
+                "schedulable": not node.spec.unschedulable,
+                "labels": pod_facts.label_set(node.metadata.labels),
+                "taints": pod_facts.taints(node.spec.taints),
+            }
+
+    def _add(self, app: KubeApplication) -> None:
+        submission = app.submission(
+            self._namespaces.get(app.first.metadata.namespace, Metadata()), self._notes
+        )
+        queue = self._queue_for(app, submission)
+        if queue is None:
+            for pod, _ in app.pods:
+                self._occupy(pod)
+            return
+        shared = {"app": app.id, "queue": queue, "user": submission.user, "groups": submission.groups}
+        originators = app.originators()
+        asks: list[Fields] = []
+        for pod, created in app.pods:
+            fields = self._pod(pod) | shared | ({} if created is None else {"created": created})
+            if pod.spec.node_name:
+                self._allocations.append(fields | self._running(pod) | {"originator": pod.key in originators})
+            else:
+                asks.append(fields | self._pending(pod))
+        self._asks += asks
+        if asks and self._gangs_on:
+            self._asks += mark_task_groups(app, {ask["id"]: ask for ask in asks}, self._notes)
+
+    def _queue_for(self, app: KubeApplication, submission: Submission) -> str | None:
+        hierarchy = self._hierarchy
+        path = place(hierarchy, submission)
+        if path is None and app.first.spec.node_name:
+            self._notes.add(
+                f"put in {RECOVERY_QUEUE}, since no placement rule accepts these applications", app.id
+            )
+            hierarchy.queues.setdefault(RECOVERY_QUEUE, Queue(path=RECOVERY_QUEUE))
+            return RECOVERY_QUEUE
+        if path is None:
+            self._notes.add("left out, since no placement rule accepts these applications", app.id)
+        elif path not in hierarchy.configured:
+            if path not in hierarchy.queues:
+                hierarchy.create(path)
+            self._apply_namespace(path, app.first.metadata.namespace)
+        return path
+
+    def _apply_namespace(self, path: str, name: str) -> None:
+        if name not in self._namespaces:
+            self._notes.add("assumed to set no quota, since these namespaces are not in the list", name)
+            return
+        namespace, prefix = self._namespaces[name], YUNIKORN + "namespace."
+        older = {
+            kind: text for kind in ("cpu", "memory") if (text := namespace.annotation(f"{prefix}max.{kind}"))
+        }
+        limits = {
+            "guaranteed": self._annotated(name, namespace.annotation(prefix + "guaranteed") or {}),
+            "max": self._annotated(name, namespace.annotation(prefix + "quota") or older),
+        }
+        stated = {field: amounts for field, amounts in limits.items() if any(amounts.values())}
+        queue = self._hierarchy.queues[path]
+        sources = {*queue.from_namespace, *stated}
+        if re.fullmatch(r"[1-9][0-9]{0,18}", most := namespace.annotation(prefix + "maxApps")):
+            self._hierarchy.limits.of_queue[path] = int(most)
+            sources.add("applications")
+        if sources:
+            self._hierarchy.queues[path] = queue.model_copy(
+                update={**stated, "from_namespace": tuple(sorted(sources))}
+            )
+
+    def _annotated(self, namespace: str, value: str | dict[str, str]) -> Amounts:
+        try:
+            return parse_amounts(msgspec.json.decode(value, type=Texts) if isinstance(value, str) else value)
+        except ValueError:
+            self._notes.add(
+                "a quota annotation cannot be read and was ignored, in these namespaces", namespace
+            )
+            return Amounts()
+
+    def _pod(self, pod: KubePod) -> Fields:
+        if pod.spec.priority is None and pod.spec.priority_class_name:
+            self._notes.add(
+                "taken to have priority 0, since they name a class but have no spec.priority",
+                pod.metadata.title,
+            )
+        return {
+            "id": pod.key,
+            "name": pod.metadata.title,
+            "resources": self._size(pod),
+            "priority": pod.spec.priority or 0,
+            "labels": self._labels.of(pod.metadata.labels),
+        }
+
+    def _running(self, pod: KubePod) -> Fields:
+        return {
+            "node": pod.spec.node_name,
+            "pinned": bool(_required_node(pod)),
+            "opt_out": pod_facts.opts_out(
+                pod.metadata, pod.spec.priority_class_name, self._classes, self._notes
+            ),
+        }
+
+    def _pending(self, pod: KubePod) -> Fields:
+        with at(f"Pod {pod.metadata.title}"):
+            fields = pod_facts.node_rules(pod.spec) | {"may_preempt": pod.spec.preemption_policy != "Never"}
+        if required := _required_node(pod):
+            fields |= pod_facts.requiring(required, self._nodes, pod.metadata.title, self._notes)
+        return fields
+
+
+def _required_node(pod: KubePod) -> str:
+    if not any(owner.kind == "DaemonSet" for owner in pod.metadata.owner_references):
+        return ""
+    tests = (test for term in pod_facts.required_terms(pod.spec) for test in term.match_fields)
+    names = [str(test.values[0]) for test in tests if test.key == "metadata.name" and test.values]
+    return names[-1] if names else ""

@@ -1,0 +1,1 @@
+"""YuniKorn's full state dump, from a file or a running scheduler."""

@@ -1,0 +1,106 @@
+"""The pods of a state dump: the core's entries, completed from the Kubernetes shim's cache."""
+
+from collections.abc import Mapping
+
+from preemption_planner.models.amounts import Amounts
+from preemption_planner.models.entries import UNSTATED
+from preemption_planner.models.readers.kubernetes import pod_facts
+from preemption_planner.models.readers.kubernetes.pod_facts import Fields
+from preemption_planner.models.readers.kubernetes.shapes import YUNIKORN, Tagged
+from preemption_planner.models.readers.statedump import shapes as dumped
+from preemption_planner.models.readers.statedump.queues import dumped_amounts
+from preemption_planner.models.readers.text.notes import Notes, at
+
+_REQUIRED_NODE = YUNIKORN + "requiredNode"
+_LABEL = "kubernetes.io/label/"
+
+
+class DumpedPods:
+    """`cache` is None if the dump has none. `leaves` is by the queue name that an application gives."""
+
+    def __init__(
+        self, cache: dumped.Cache | None, leaves: Mapping[str, str], nodes: Mapping[str, object], notes: Notes
+    ) -> None:
+        self._cache, self._leaves, self._nodes, self._notes = cache, leaves, nodes, notes
+        self._cached_pods = {pod.uid or key: pod for key, pod in (cache or dumped.Cache()).pods.items()}
+        self._sizes: dict[tuple[tuple[str, int], ...], Amounts] = {}
+        self._labels = pod_facts.LabelSets()
+
+    def size(self, resource: Mapping[str, int]) -> Amounts:
+        key = tuple(resource.items())
+        if key not in self._sizes:
+            self._sizes[key] = dumped_amounts({name: amount for name, amount in key if amount})
+        return self._sizes[key]
+
+    def allocation(self, entry: dumped.Entry, app: dumped.Application, node: str) -> Fields:
+        fields, cached = self._pod(entry, app)
+        classes = self._cache.priority_classes if self._cache else {}
+        pod_facts.note_repelling(cached, fields["name"] or fields["id"], self._notes)
+        fields["node"] = node
+        fields["originator"] = entry.originator
+        fields["preempted"] = entry.preempted
+        fields["pinned"] = bool(entry.allocation_tags.get(_REQUIRED_NODE))
+        fields["opt_out"] = pod_facts.opts_out(
+            Tagged(cached.labels, cached.annotations), cached.priority_class_name, classes, self._notes
+        )
+        return fields
+
+    def ask(self, entry: dumped.Entry, app: dumped.Application) -> Fields:
+        fields, cached = self._pod(entry, app)
+        with at(f"pod {title_of(entry)}"):
+            fields |= pod_facts.node_rules(cached)
+        fields["may_preempt"] = cached.preemption_policy != "Never"
+        fields["triggered_preemption"] = entry.triggered_preemption
+        if required := entry.required_node_id or str(entry.allocation_tags.get(_REQUIRED_NODE, "")):
+            fields |= pod_facts.requiring(required, self._nodes, title_of(entry), self._notes)
+        return fields
+
+    def _pod(self, entry: dumped.Entry, app: dumped.Application) -> tuple[Fields, dumped.CachedPod]:
+        """What allocations and asks share, and the shim's view of the pod."""
+        name = _name(entry)
+        cached = self._cached_pods.get(entry.allocation_key) or self._cached_pods.get(name or "")
+        if cached is None:
+            if self._cache:
+                self._notes.add(
+                    "assumed to have no opt-out, preemption policy or node selector, "
+                    "since rmDiagnostics lacks these pods",
+                    title_of(entry),
+                )
+            cached = dumped.CachedPod()
+        tags = entry.allocation_tags
+        labels = cached.labels or {k.removeprefix(_LABEL): v for k, v in tags.items() if k.startswith(_LABEL)}
+        fields: Fields = {
+            "id": entry.allocation_key,
+            "name": name,
+            "app": app.id,
+            "queue": self._leaves[app.queue_name],
+            "resources": self.size(entry.resource),
+            "user": app.user,
+            "groups": app.groups,
+            "priority": entry.priority,
+            "labels": self._labels.of(labels),
+        }
+        if (created := _created(entry)) == UNSTATED:
+            self._notes.add("assumed to be an hour old, since they have no creation time", title_of(entry))
+        else:
+            fields["created"] = created
+        return fields, cached
+
+
+def _name(entry: dumped.Entry) -> str | None:
+    tags = entry.allocation_tags
+    pod = tags.get("kubernetes.io/meta/podName")
+    return f"{tags.get('kubernetes.io/meta/namespace') or 'default'}/{pod}" if pod else None
+
+
+def title_of(entry: dumped.Entry) -> str:
+    return _name(entry) or entry.allocation_key
+
+
+def _created(entry: dumped.Entry) -> float:
+    """The tag comes first: the request time of a pod that replaced a placeholder is the placeholder's."""
+    tag = str(entry.allocation_tags.get("creationTime", ""))
+    if tag.isdecimal() and len(tag) < 12:
+        return int(tag)
+    nanoseconds = entry.allocation_time or entry.request_time
+    return round(nanoseconds / 10**9, 6) if nanoseconds > 0 else UNSTATED

@@ -1,0 +1,1 @@
+"""From bytes to documents, and the errors and warnings that reading them gives."""

@@ -1,0 +1,63 @@
+"""Everything that `preemption_planner` exports."""
+
+from preemption_planner.api.questions import check, compare, compare_each, explain, plan, plan_each
+from preemption_planner.api.reports import report
+from preemption_planner.datasets.generating import generate
+from preemption_planner.models.constraints import AffinityTerm, Requirement, Taint, Toleration
+from preemption_planner.models.entries import Allocation, Ask, Budget, Limit, Node, Queue, UserSharing
+from preemption_planner.models.errors import InputError, PlannerError, ServerError
+from preemption_planner.models.explanation import Explanation, Reason, Remedy
+from preemption_planner.models.plan import Cancellation, Comparison, Cost, Fault, Plan, Victim
+from preemption_planner.models.question import Question
+from preemption_planner.models.readers.loading import load
+from preemption_planner.models.rewind import rewind
+from preemption_planner.models.snapshot import Snapshot
+from preemption_planner.reporting.results import Report
+from preemption_planner.workflows.anonymize import anonymize
+from preemption_planner.workflows.evictions import evictions
+from preemption_planner.workflows.minimize.search import minimize
+from preemption_planner.workflows.what_if.changes import Change, what_if
+
+__all__ = [
+    "AffinityTerm",
+    "Allocation",
+    "Ask",
+    "Budget",
+    "Cancellation",
+    "Change",
+    "Comparison",
+    "Cost",
+    "Explanation",
+    "Fault",
+    "InputError",
+    "Limit",
+    "Node",
+    "Plan",
+    "PlannerError",
+    "Question",
+    "Queue",
+    "Reason",
+    "Remedy",
+    "Report",
+    "Requirement",
+    "ServerError",
+    "Snapshot",
+    "Taint",
+    "Toleration",
+    "UserSharing",
+    "Victim",
+    "anonymize",
+    "check",
+    "compare",
+    "compare_each",
+    "evictions",
+    "explain",
+    "generate",
+    "load",
+    "minimize",
+    "plan",
+    "plan_each",
+    "report",
+    "rewind",
+    "what_if",
+]

@@ -1,0 +1,79 @@
+"""`report`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from preemption_planner.comparison.registry import UserHeuristic
+from preemption_planner.datasets.reading import Dataset
+from preemption_planner.models.files import refuse_unwritable, write_text
+from preemption_planner.models.readers.queues.config_files import Queues
+from preemption_planner.models.readers.text.documents import Location
+from preemption_planner.reporting.results import Report
+from preemption_planner.reporting.run import Executor, Selection, finished_run
+from preemption_planner.reporting.running.settings import Settings, portable_queues
+
+
+def report(
+    *datasets: Dataset | Sequence[Location],
+    heuristics: str | UserHeuristic | Sequence[str | UserHeuristic] = "yunikorn",
+    options: Mapping[str, object] | None = None,
+    objective: str = "victims",
+    time_limit: float = 10,
+    together: bool = False,
+    rewind: bool = False,
+    families: Sequence[str] = (),
+    skip_families: Sequence[str] = (),
+    queues: Queues | None = None,
+    partition: str | None = None,
+    gang: str | Sequence[str] = (),
+    jobs: int | None = None,
+    dask: Any = None,
+    case_timeout: float | None = None,
+    resume: Location | None = None,
+    baseline: Location | Report | None = None,
+    html: Location | None = None,
+    keep_results: bool = True,
+) -> Report:
+    """How often, by how much and why each heuristic loses to the best plan, over all cases of the datasets.
+
+    A dataset is a folder, a file, a bundled name, or an iterable of cases such as `generate` returns.
+    The calling process does the work, unless `jobs` is a number of worker processes or `dask` is a
+    scheduler's address or a client. With `keep_results=False` memory stays flat and `results` is empty.
+
+    A bad case is listed in `summary.errors`. `InputError` is raised if no case at all can be answered.
+    """
+    reading = {"queues": portable_queues(queues), "partition": partition, "gang": _several(gang)}
+    settings = Settings(
+        _several(heuristics),
+        dict(options or {}),
+        objective,
+        time_limit,
+        together,
+        rewind,
+        reading,
+        html is not None,
+    )
+    own_files = [path for path in (resume, baseline, html, queues) if isinstance(path, str | os.PathLike)]
+    selection = Selection(_flattened(datasets), _several(families), _several(skip_families), own_files)
+    if html is not None:
+        refuse_unwritable(html, [*selection.datasets, resume, baseline, queues])
+    with finished_run(selection, settings, Executor(jobs, dask, case_timeout), resume, baseline) as run:
+        if html is not None:
+            from preemption_planner.pages.page import report_page
+
+            write_text(html, report_page(run))
+        return run.report(keep_results=keep_results)
+
+
+def _several(given: object) -> tuple[Any, ...]:
+    return tuple(given) if isinstance(given, Sequence | set) and not isinstance(given, str) else (given,)
+
+
+def _flattened(datasets: Sequence[Any]) -> list[Dataset]:
+    """`report([a, b])` means `report(a, b)` if they are paths."""
+
+    def is_paths(dataset: object) -> bool:
+        return isinstance(dataset, list | tuple) and all(isinstance(p, str | os.PathLike) for p in dataset)
+
+    return [part for dataset in datasets for part in (dataset if is_paths(dataset) else [dataset])]

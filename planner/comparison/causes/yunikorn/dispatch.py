@@ -1,0 +1,55 @@
+"""Which of YuniKorn's procedures a loss comes from."""
+
+from preemption_planner.comparison.causes.lost_comparison import LostComparison
+from preemption_planner.comparison.causes.yunikorn.blind_spots import gang_mates, shared_leaf, unknown_rule
+from preemption_planner.comparison.causes.yunikorn.excess import why_dearer
+from preemption_planner.comparison.causes.yunikorn.illegal import why_illegal
+from preemption_planner.comparison.causes.yunikorn.many_asks import many_asks_cause
+from preemption_planner.comparison.causes.yunikorn.missed import (
+    cluster_headroom,
+    reservation_kept,
+    why_it_gave_up,
+)
+from preemption_planner.comparison.causes.yunikorn.one_node import required_node_cause, shrink_cause
+from preemption_planner.comparison.causes.yunikorn.quota import quota_cause
+from preemption_planner.comparison.causes.yunikorn.short import why_too_little
+from preemption_planner.heuristics.yunikorn.trace import Admission, Attempt, NodeSweep, QuotaCut, Turn
+from preemption_planner.models.entries import Ask
+from preemption_planner.models.plan import Cause
+
+
+def yunikorn_cause(loss: LostComparison) -> Cause | None:
+    """None if no step of YuniKorn's is to blame, as when no plan at all could have done the job."""
+    question, decision = loss.heuristic.question, loss.decision
+    if not any(isinstance(step, Admission | NodeSweep | QuotaCut | Turn) for step in decision.trace):
+        return None
+    if loss.verdict == "illegal" and (cause := unknown_rule(loss)):
+        return cause
+    if question.node is not None and (sweep := decision.step(NodeSweep)):
+        return shrink_cause(loss, question.node, sweep)
+    if question.queue is not None and (cut := decision.step(QuotaCut)):
+        return quota_cause(loss, question.queue, cut)
+    if decision.step(Turn):
+        return many_asks_cause(loss)
+    ask = loss.asks[0]
+    if ask.required_node:
+        return required_node_cause(loss, ask, ask.required_node)
+    return _queue_preemption_cause(loss, ask)
+
+
+def _queue_preemption_cause(loss: LostComparison, ask: Ask) -> Cause | None:
+    state, best_node, attempt = loss.state, loss.optimal.placements.get(ask.id), loss.decision.step(Attempt)
+    if attempt and loss.verdict == "short":
+        return why_too_little(state, attempt) or unknown_rule(loss)
+    if attempt and loss.verdict == "illegal":
+        # Victims that are too few by themselves may be enough with their gang-mates.
+        return why_illegal(state, attempt) or gang_mates(loss, attempt.evicted)
+    if best_node is None:
+        return None
+    if cause := shared_leaf(loss) or (None if loss.best else cluster_headroom(state, ask, loss.decision)):
+        return cause
+    if attempt and attempt.plan and loss.verdict == "excess":
+        return gang_mates(loss, attempt.evicted) or why_dearer(loss, attempt, attempt.plan, best_node)
+    if not attempt or not (loss.best or attempt.passed_gate):
+        return reservation_kept(state, ask, best_node, loss.heuristic.reason)
+    return why_it_gave_up(state, attempt, best_node, loss.best)

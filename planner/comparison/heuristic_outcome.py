@@ -1,0 +1,149 @@
+"""What can really start once a heuristic's victims are gone, and whether any legal plan has those victims."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from preemption_planner.checker.check import faults_in
+from preemption_planner.checker.registry import fault
+from preemption_planner.models.decision import Decision
+from preemption_planner.models.index.state import ClusterState
+from preemption_planner.models.plan import Fault
+from preemption_planner.models.policy.scope import cancelled_by
+from preemption_planner.models.rule_names import Rule
+from preemption_planner.planning.optimal import joint_problem
+from preemption_planner.planning.request import Request
+from preemption_planner.solver.deadline import Deadline
+from preemption_planner.solver.joint.exact.model import improve
+from preemption_planner.solver.joint.exact.scope import given_victims
+from preemption_planner.solver.joint.problem import Assignment, JointProblem
+from preemption_planner.solver.joint.search import JointSearch
+
+SPACE = (Rule.ROOM, Rule.QUEUE_MAX)
+MOST_NODES_TRIED = 64
+
+
+@dataclass(frozen=True)
+class HeuristicOutcome:
+    """`placements` are the asks that can start. `settled` is false if time ran out while finding them."""
+
+    placements: Mapping[str, str]
+    faults: Sequence[Fault]
+    short: bool
+    settled: bool = True
+
+
+def lacks_space(faults: Sequence[Fault]) -> bool:
+    return any(found.rule in SPACE for found in faults)
+
+
+def heuristic_outcome(request: Request, decision: Decision) -> HeuristicOutcome:
+    """`decision.victims` includes gang-mates."""
+    if request.together:
+        return _of_many(request, decision)
+    if request.waiting and not decision.placements and (decision.victims or decision.status == "fits"):
+        after = _on_any_node(request, decision)
+        # Beside asks that placeholders hold room for, `fits` says nothing about this one.
+        unclaimed = after.faults and not decision.victims and len(request.asks) > 1
+        return HeuristicOutcome({}, [], short=True) if unclaimed else after
+    faults = faults_in(request.state, request.question, decision)
+    return HeuristicOutcome({} if lacks_space(faults) else decision.placements, faults, lacks_space(faults))
+
+
+def _on_any_node(request: Request, decision: Decision) -> HeuristicOutcome:
+    """The heuristic names no node, as YARN does not, so the ask gets the one that is kindest to it."""
+    state, ask = request.state, request.waiting[0]
+    roomy = state.after(decision.victims).has_room(ask.resources)
+    nodes = [
+        state.nodes[number].id
+        for number in np.flatnonzero(roomy & (state.node_index.usable(ask) | bool(ask.required_node)))
+    ]
+    nodes = [node for node in nodes if ask.required_node in (None, node)]
+    if not nodes:
+        return HeuristicOutcome(
+            {}, [fault(Rule.ROOM, f"no node would have room for {ask.title}")], short=True
+        )
+    trials = []
+    for node in sorted(nodes, key=lambda name: name in state.reservations)[:MOST_NODES_TRIED]:
+        lost = cancelled_by(state, ask, node)
+        trial = replace(decision, placements={ask.id: node}, cancelled=(*decision.cancelled, *lost))
+        trials.append(heuristic_outcome(request, trial))
+        if not trials[-1].faults:
+            break
+    return min(trials, key=lambda trial: (trial.short, len(trial.faults)))
+
+
+def _most_that_start(request: Request, decision: Decision, deadline: Deadline) -> JointSearch:
+    return JointSearch(
+        JointProblem(_after(request, decision), request.waiting, None, may_evict=False), deadline
+    ).run()
+
+
+def _can_start(request: Request, decision: Decision, placements: Mapping[str, str]) -> bool:
+    return not faults_in(_after(request, decision), request.question, Decision("fits", placements))
+
+
+def _after(request: Request, decision: Decision) -> ClusterState:
+    return request.state.after(decision.victims, cancelled=decision.cancelled)
+
+
+def _of_many(request: Request, decision: Decision) -> HeuristicOutcome:
+    state, joint = request.state, joint_problem(request)
+    waiting = {ask.id for ask in request.waiting}
+    own = {key: node for key, node in decision.placements.items() if key in waiting}
+    faults = faults_in(state, request.question, decision)
+    if not faults and len(own) == len(waiting):
+        return HeuristicOutcome(own, [], short=False)
+    deadline = Deadline(max(request.time_limit / 2, 1))
+    most = _most_that_start(request, decision, deadline.part(0.5))
+    starts = most.joint.decision(most.assignment).placements
+    # The most urgent asks can be fewer than its own, which start all the same.
+    outdone = len(starts) >= len(own) and (faults or joint.unplaced(starts) < joint.unplaced(own))
+    if not outdone and (not faults or _can_start(request, decision, own)):
+        starts = own
+    if not decision.victims:
+        return HeuristicOutcome(starts, [], short=False, settled=most.proven)
+    # Evictions are in vain if fewer start than it placed or, where it places none, than could anyway.
+    expected = (
+        len(own)
+        or len(_most_that_start(request, Decision("fits"), deadline.part(0.3)).assignment.placements) + 1
+    )
+    if len(starts) < expected:
+        in_vain = fault(
+            Rule.ROOM, f"only {len(starts)} of the {len(waiting)} asks can start once the victims are gone"
+        )
+        return HeuristicOutcome(starts, [in_vain, *(faults if own else ())], short=True, settled=most.proven)
+    as_started = replace(
+        decision, placements=starts, cancelled=(*decision.cancelled, *_cancelled(joint, starts))
+    )
+    faults_as_started = faults_in(state, request.question, as_started)
+    if not faults_as_started:
+        return HeuristicOutcome(starts, [], short=False, settled=most.proven)
+    legal, settled = _legal_use(joint, decision, [*own.values(), *starts.values()], deadline)
+    if own and not faults:
+        return HeuristicOutcome(min(own, legal, key=joint.unplaced), [], short=False, settled=settled)
+    if len(legal) >= max(len(own), 1):
+        return HeuristicOutcome(legal, [], short=False, settled=settled)
+    return HeuristicOutcome(starts, faults_as_started, short=False, settled=settled)
+
+
+def _cancelled(joint: JointProblem, placements: Mapping[str, str]) -> tuple[str, ...]:
+    return joint.decision(
+        Assignment({key: joint.state.node_number[n] for key, n in placements.items()})
+    ).cancelled
+
+
+def _legal_use(
+    joint: JointProblem, decision: Decision, used: Sequence[str], deadline: Deadline
+) -> tuple[Mapping[str, str], bool]:
+    """The most asks that a legal plan with exactly these victims places, and whether that is certain."""
+    state = joint.state
+    if not all(key in state.table.row_of and state.live[state.table.row_of[key]] for key in decision.victims):
+        return {}, True
+    rows = sorted({state.table.row_of[key] for key in decision.victims})
+    after = state.after(decision.victims)
+    nodes = np.logical_or.reduce([after.has_room(ask_class.ask.resources) for ask_class in joint.classes])
+    nodes[[state.node_number[node] for node in used if node in state.node_number]] = True
+    found = improve(joint, given_victims(joint, rows, nodes), None, deadline)
+    return joint.decision(found.assignment or Assignment()).placements, found.finished

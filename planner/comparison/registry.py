@@ -1,0 +1,95 @@
+"""The heuristics by name, and a user's own."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib import import_module
+
+from preemption_planner.heuristics.protocol import Heuristic
+from preemption_planner.heuristics.yarn.engine import Yarn
+from preemption_planner.heuristics.yunikorn.engine import YuniKorn
+from preemption_planner.heuristics.yunikorn.releases import RELEASES
+from preemption_planner.models.decision import Decision
+from preemption_planner.models.errors import InputError, PlannerError, quoted
+from preemption_planner.models.index.state import ClusterState
+from preemption_planner.models.plan import Objective, Plan
+from preemption_planner.models.question import Question
+from preemption_planner.models.snapshot import Snapshot
+from preemption_planner.planning.optimal import greedy_decision
+from preemption_planner.planning.plan_builder import decision_in
+from preemption_planner.planning.request import Request
+
+UserHeuristic = Callable[[Snapshot, Question], Plan]
+Options = Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class Greedy:
+    """The solver's greedy rule alone: legal, and often dearer than need be."""
+
+    name = "greedy"
+    shares_answers = True
+
+    def answers(self, question: Question) -> bool:
+        return True
+
+    def decide(self, state: ClusterState, question: Question, objective: Objective) -> Decision:
+        return greedy_decision(Request(state, question, objective))
+
+
+@dataclass(frozen=True, eq=False)
+class UserFunction:
+    """A function of a snapshot and a question that returns a `Plan`. It gets `options` as keywords."""
+
+    name: str
+    function: UserHeuristic
+    options: Options
+    shares_answers = False
+
+    def answers(self, question: Question) -> bool:
+        return True
+
+    def decide(self, state: ClusterState, question: Question, objective: Objective) -> Decision:
+        try:
+            plan = self.function(state.snapshot(), question, **self.options)
+        except PlannerError:
+            raise
+        except Exception as error:
+            raise InputError(f"the heuristic {self.name} failed: {type(error).__name__}: {error}") from error
+        if not isinstance(plan, Plan):
+            raise InputError(f"the heuristic {self.name} returned {quoted(plan)}, not a Plan")
+        return decision_in(plan)
+
+
+_PLAIN: tuple[Heuristic, ...] = (*map(YuniKorn, RELEASES), Greedy())
+WITHOUT_OPTIONS = {heuristic.name: heuristic for heuristic in _PLAIN}
+WITH_OPTIONS: dict[str, Callable[[Options], Heuristic]] = {"yarn": Yarn}
+NAMES = (*WITHOUT_OPTIONS, *WITH_OPTIONS)
+
+
+def heuristic_for(choice: str | UserHeuristic, options: Options | None = None) -> Heuristic:
+    """A built-in name, `module:function`, or a function."""
+    if isinstance(choice, str) and choice in WITH_OPTIONS:
+        return WITH_OPTIONS[choice](options or {})
+    if isinstance(choice, str) and choice in WITHOUT_OPTIONS:
+        if options:
+            raise InputError(f"the {choice} heuristic has no options, but got {quoted(next(iter(options)))}")
+        return WITHOUT_OPTIONS[choice]
+    name = choice if isinstance(choice, str) else getattr(choice, "__name__", "custom")
+    # A function that happens to be called `greedy` is not ours.
+    name = f"custom {name}" if name in NAMES else name
+    return UserFunction(name, choice if callable(choice) else _imported(choice), dict(options or {}))
+
+
+def _imported(path: object) -> UserHeuristic:
+    module, _, name = str(path).partition(":")
+    if not (module and name):
+        raise InputError(
+            f"there is no heuristic {quoted(path)}; choose from {', '.join(NAMES)} or module:function"
+        )
+    try:
+        function: UserHeuristic = getattr(import_module(module), name)
+    except Exception as error:
+        raise InputError(
+            f"cannot load the heuristic {quoted(path)}: {type(error).__name__}: {error}"
+        ) from error
+    return function

@@ -1,0 +1,150 @@
+"""A heuristic's answer beside the best one, and the verdict on it."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+from preemption_planner.comparison.causes.attribution import attribute
+from preemption_planner.comparison.causes.lost_comparison import LostComparison
+from preemption_planner.comparison.heuristic_outcome import HeuristicOutcome, heuristic_outcome
+from preemption_planner.heuristics.protocol import Heuristic
+from preemption_planner.models.decision import Decision
+from preemption_planner.models.entries import Ask
+from preemption_planner.models.index.cache import cached
+from preemption_planner.models.index.state import ClusterState
+from preemption_planner.models.plan import Cause, Comparison, Outcome, Plan, Verdict
+from preemption_planner.planning.optimal import best_plan, joint_problem, readdressed
+from preemption_planner.planning.plan_builder import build_plan, running
+from preemption_planner.planning.request import MOST_ANSWERS, Request, by_equivalence
+from preemption_planner.rules.cost import CostFunction, Key
+
+
+def gang_mates(request: Request, decision: Decision) -> list[str]:
+    """Those that die with the victims without being named. In a node shrink, pinned members stay."""
+    state, named = request.state, set(decision.victims)
+    gangs = {victim.gang_key: victim for victim in running(state, decision.victims) if victim.gang}
+    mates = (mate for victim in gangs.values() for mate in state.gang_mates(victim))
+    return [m.id for m in mates if m.id not in named and not (m.pinned and request.question.node)]
+
+
+def by_heuristic(request: Request, heuristic: Heuristic, *_: object) -> tuple[ClusterState, Hashable]:
+    """The cache key for what depends on a heuristic's decision."""
+    return by_equivalence(request, heuristic, None if heuristic.shares_answers else request.question)
+
+
+@cached(MOST_ANSWERS, by_heuristic)
+def _decide(request: Request, heuristic: Heuristic) -> Decision:
+    return heuristic.decide(request.state, request.question, request.objective)
+
+
+def decision_of(request: Request, heuristic: Heuristic) -> Decision:
+    decision = _decide(request, heuristic)
+    return readdressed(decision, request) if heuristic.shares_answers else decision
+
+
+def compare_with(request: Request, heuristic: Heuristic) -> Comparison:
+    if request.together:
+        return _readdressed(_judge_many(request, heuristic), request)
+    return _judge(request, heuristic)
+
+
+@cached(MOST_ANSWERS, by_equivalence)
+def _judge_many(request: Request, heuristic: Heuristic) -> Comparison:
+    return _judge(request, heuristic)
+
+
+def verdict_on(request: Request, heuristic: Heuristic, optimal: Plan) -> Verdict:
+    """The verdict alone, without its cause."""
+    return _verdict(request, *_tried(request, heuristic, decision_of(request, heuristic)), optimal)
+
+
+def _readdressed(comparison: Comparison, request: Request) -> Comparison:
+    """Every ask of a gang has the gang's comparison."""
+    question = {"question": request.question}
+    sides = {side: getattr(comparison, side).model_copy(update=question) for side in ("heuristic", "optimal")}
+    return comparison.model_copy(update=question | sides)
+
+
+def _tried(request: Request, heuristic: Heuristic, decision: Decision) -> tuple[Plan, HeuristicOutcome]:
+    mates = gang_mates(request, decision)
+    after = heuristic_outcome(request, replace(decision, victims=(*decision.victims, *mates)))
+    return build_plan(request, decision, heuristic.name, mates), after
+
+
+@cached(MOST_ANSWERS, by_heuristic)
+def _first_cause(request: Request, heuristic: Heuristic, loss: LostComparison) -> tuple[list[Ask], Cause]:
+    return request.asks, attribute(loss)
+
+
+def _cause(request: Request, heuristic: Heuristic, loss: LostComparison) -> Cause:
+    """Interchangeable asks share a cause, unless its words name the ask."""
+    asks, cause = _first_cause(request, heuristic, loss)
+    names = (name for ask in asks for name in (ask.title, ask.id, ask.app))
+    return attribute(loss) if asks != request.asks and any(name in cause.message for name in names) else cause
+
+
+def _judge(request: Request, heuristic: Heuristic) -> Comparison:
+    decision, optimal = decision_of(request, heuristic), best_plan(request)
+    plan, after = _tried(request, heuristic, decision)
+    verdict, faults = _verdict(request, plan, after, optimal), list(after.faults)
+    loss = LostComparison(request.state, verdict, decision, plan, optimal, faults)
+    cause = None if verdict in ("agreed", "optimal", "unknown") else _cause(request, heuristic, loss)
+    doubts = (
+        []
+        if after.settled
+        else ["time ran out while working out how many asks the heuristic's victims let start"]
+    )
+    return Comparison(
+        question=request.question,
+        heuristic=plan,
+        optimal=optimal,
+        verdict=verdict,
+        faults=faults,
+        cause=cause,
+        heuristic_outcome=_outcome(request, plan, len(after.placements)),
+        optimal_outcome=_outcome(request, optimal, len(optimal.placements)),
+        warnings=list(dict.fromkeys([*plan.warnings, *optimal.warnings, *doubts])),
+    )
+
+
+def _outcome(request: Request, plan: Plan, placed: int) -> Outcome:
+    return Outcome(
+        started=min(placed, len(request.waiting)) + len(request.asks) - len(request.waiting),
+        victims=plan.cost.victims,
+        gangs_broken=len(plan.gangs_broken),
+        lost_work=plan.lost_work,
+    )
+
+
+def _key(request: Request, plan: Plan) -> Key:
+    """Exact where the plan's own cost has floats. Only legal plans come here, so every victim has a row."""
+    cost_function = CostFunction(request.state, request.objective, soft_budgets=True)
+    rows = [request.state.table.row_of[victim.id] for victim in (*plan.victims, *plan.collateral)]
+    return cost_function.key(rows)
+
+
+def _verdict(request: Request, plan: Plan, after: HeuristicOutcome, optimal: Plan) -> Verdict:
+    """Without a proof, only what the plan in hand shows can be said: the rest is `unknown`."""
+    if optimal.status == "unknown":
+        return "unknown"
+    if request.together:
+        unplaced = joint_problem(request).unplaced
+        fewer = unplaced(after.placements) > unplaced(optimal.placements)
+        more = unplaced(after.placements) < unplaced(optimal.placements)
+    else:
+        done = bool(plan.victims) or (plan.status == "fits" and not after.short)
+        fewer, more = optimal.status != "blocked" and not done, False
+    if not plan.victims:
+        if fewer:
+            return "missed"
+        if after.faults:
+            return "illegal"
+        return "agreed" if optimal.proven else "unknown"
+    if after.short:
+        return "short"
+    if after.faults:
+        return "illegal"
+    if fewer:
+        return "missed"
+    if not more and _key(request, plan) > _key(request, optimal):
+        return "excess"
+    return "optimal" if optimal.proven else "unknown"

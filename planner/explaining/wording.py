@@ -1,0 +1,134 @@
+"""The phrases that the tables share."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TypeVar
+
+from preemption_planner.models.amounts import counted, describe, describe_size, total
+from preemption_planner.models.index.state import ClusterState
+from preemption_planner.models.plan import Cause, Cost, LostWork, Plan, Victim
+from preemption_planner.models.policy.overcommit import node_excess, queue_excess
+from preemption_planner.models.policy.questions import asks_of
+from preemption_planner.models.question import Question
+from preemption_planner.models.text import listed
+from preemption_planner.rules.registry import ask_key
+
+T = TypeVar("T")
+MOST_NAMES = 6
+NOTHING_OPEN = "Nothing to answer: no pod is pending, and no node or queue is over its limit."
+INDEPENDENT = "answers are independent and do not add up"
+_SCHEDULERS = {"yunikorn": "YuniKorn", "yunikorn-3501": "YuniKorn-3501", "yarn": "YARN"}
+_FLAGS = {"opt_out": "opted out", "originator": "originator", "won_by_preemption": "won by preemption"}
+
+
+def scheduler(plan: Plan) -> str:
+    return _SCHEDULERS.get(plan.planner, plan.planner)
+
+
+def row_key(state: ClusterState, question: Question) -> Hashable:
+    """Equal for the asks of one gang, and for identical asks of one application."""
+    ask = state.asks.get(question.ask or "")
+    return question if ask is None else (ask.app, ask.gang or ask_key(state, ask))
+
+
+def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups: dict[Hashable, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
+
+
+def subject(state: ClusterState, question: Question, copies: int = 1) -> tuple[str, str]:
+    """What is asked about, and what it needs."""
+    if question.node is not None:
+        excess = node_excess(state, state.node_number[question.node])
+        return f"node {question.node}", f"over by {describe(excess)}" if excess else "within its capacity"
+    if question.queue is not None:
+        excess = queue_excess(state, question.queue)
+        return f"queue {question.queue}", f"over by {describe(excess)}" if excess else "within its max"
+    asks = asks_of(state, question)
+    size = describe_size({k: v for k, v in total(a.resources for a in asks).items() if k != "pods"})
+    if question.ask is None:
+        return f"{counted(len(asks), 'pod')} together", size
+    title = state.asks[question.ask].title
+    if len(asks) > 1:
+        return f"{title} (gang of {len(asks):,})", f"{size} in all"
+    return title + (f" x{copies:,}" if copies > 1 else ""), describe_size(asks[0].resources)
+
+
+def heading(state: ClusterState, question: Question, copies: int = 1) -> str:
+    title, needs = subject(state, question, copies)
+    if question.ask:
+        return f"{title} in {state.asks[question.ask].queue} asks for {needs}"
+    return f"{title} ask for {needs}" if question.asks is not None else f"{title} is {needs}"
+
+
+def dead(plan: Plan) -> list[Victim]:
+    return [*plan.victims, *plan.collateral]
+
+
+def action(plan: Plan) -> str:
+    """`evicts 2 on worker-1`."""
+    nodes = sorted(set(plan.placements.values()))
+    place = "" if not nodes else f" on {nodes[0] if len(nodes) == 1 else counted(len(nodes), 'node')}"
+    if plan.status == "preempt":
+        doubt = ", unproven" if plan.planner == "optimal" and not plan.proven else ""
+        return f"evicts {len(dead(plan)):,}{place}{doubt}"
+    return f"fits{place}" if plan.status == "fits" else plan.status
+
+
+def names(victims: Sequence[Victim]) -> list[str]:
+    lines = [f"  {victim.title}" for victim in victims[:MOST_NAMES]]
+    return lines + ([f"  and {len(victims) - len(lines):,} more"] if len(victims) > len(lines) else [])
+
+
+def answer(plan: Plan) -> list[str]:
+    """A table's cell: the action, then the victims."""
+    if plan.closest and plan.closest.victims:
+        return [f"blocked; closest evicts {len(plan.closest.victims):,}", *names(plan.closest.victims)]
+    return [action(plan), *names(dead(plan))]
+
+
+def flags(victim: Victim) -> list[str]:
+    marks = [words for flag, words in _FLAGS.items() if getattr(victim, flag)]
+    return marks + ([f"gang {victim.gang}"] if victim.gang else [])
+
+
+def price(cost: Cost) -> str:
+    """`3 victims (1 opted out)`."""
+    parts = {
+        f"{cost.over_budget} over budget": cost.over_budget,
+        f"{cost.opt_out} opted out": cost.opt_out,
+        counted(cost.originators, "originator"): cost.originators,
+        f"{cost.won_by_preemption} won by preemption": cost.won_by_preemption,
+    }
+    notable = ", ".join(words for words, number in parts.items() if number)
+    return counted(cost.victims, "victim") + (f" ({notable})" if notable else "")
+
+
+def work(lost: LostWork) -> str:
+    return f"{lost.core_hours:,.1f} core-hours" + (
+        f", {lost.gpu_hours:,.1f} GPU-hours" * bool(lost.gpu_hours)
+    )
+
+
+def blame(plan: Plan, cause: Cause) -> str:
+    return f"{scheduler(plan)}: {cause.message} [{cause.link or cause.name}]"
+
+
+def asides(state: ClusterState, plan: Plan) -> list[str]:
+    """What a list of victims does not show."""
+    notes = [f"{plan.status}: {plan.reason}"] if plan.reason else []
+    if plan.closest:
+        doubt = "" if plan.closest.proven else " found in time"
+        notes.append(f"the closest legal plan{doubt} leaves it over by {describe(plan.closest.excess)}")
+    if plan.cancelled:
+        losers = (
+            state.asks[lost.ask].title + (" (won by preemption, now wasted)" * lost.won_by_preemption)
+            for lost in plan.cancelled
+        )
+        notes.append(f"cancels the reservation of {listed(losers)}")
+    if plan.most_placeable is not None and plan.most_placeable > len(plan.placements):
+        notes.append(f"not proven: a plan might start up to {counted(plan.most_placeable, 'pod')}")
+    if plan.bound and plan.status == "preempt":
+        notes.append(f"not proven: no plan that does as much costs less than {price(plan.bound)}")
+    return notes

@@ -1,0 +1,188 @@
+"""The best legal plan for any question, and the greedy baseline."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from preemption_planner.checker.check import faults_in
+from preemption_planner.models.amounts import Amounts, counted, lacking, total
+from preemption_planner.models.decision import Decision
+from preemption_planner.models.index.cache import cached
+from preemption_planner.models.plan import Closest, Cost, Fault, Plan
+from preemption_planner.models.policy.overcommit import node_excess, node_limit, queue_excess
+from preemption_planner.planning.plan_builder import as_victims, build_plan, cost_of, running
+from preemption_planner.planning.request import MOST_ANSWERS, Request, by_equivalence
+from preemption_planner.rules.cost import CostFunction
+from preemption_planner.rules.eligibility import problem_of
+from preemption_planner.rules.funnel import decisive_rule
+from preemption_planner.rules.problem import Problem
+from preemption_planner.rules.registry import sentence
+from preemption_planner.solver.deadline import SECONDS_PER_POD, Deadline
+from preemption_planner.solver.joint.in_turn import in_turn
+from preemption_planner.solver.joint.problem import Assignment, JointProblem
+from preemption_planner.solver.joint.search import JointSearch
+from preemption_planner.solver.single.closest import closest
+from preemption_planner.solver.single.search import Choice, Search
+from preemption_planner.solver.single.ties import break_ties
+
+
+@dataclass(frozen=True)
+class Answer:
+    decision: Decision
+    proven: bool = False
+    bound: Cost | None = None
+    most_placeable: int | None = None
+    closest: Closest | None = None
+
+
+def readdressed(decision: Decision, request: Request) -> Decision:
+    """A decision that was made for an interchangeable ask, as this one's."""
+    if len(request.asks) == 1 and decision.placements:
+        return replace(decision, placements={request.asks[0].id: next(iter(decision.placements.values()))})
+    return decision
+
+
+def best_plan(request: Request) -> Plan:
+    answer = _best(request)
+    decision = readdressed(answer.decision, request)
+    _assert_legal(faults_in(request.state, request.question, decision))
+    return build_plan(
+        request,
+        decision,
+        "optimal",
+        proven=answer.proven,
+        bound=answer.bound,
+        most_placeable=answer.most_placeable,
+        closest=answer.closest,
+        spared=list(request.spared),
+    )
+
+
+def _assert_legal(faults: Sequence[Fault]) -> None:
+    if faults:
+        raise AssertionError(f"the planner broke its own rules; please report this: {faults[0].message}")
+
+
+def joint_problem(request: Request) -> JointProblem:
+    return JointProblem(request.state, request.waiting, request.objective, spared=request.spared_rows)
+
+
+def _search(request: Request, deadline: Deadline, *, exact: bool) -> Search:
+    problem = problem_of(request.state, request.single, spared=request.spared_rows)
+    cost_function = CostFunction(request.state, request.objective, soft_budgets=problem.soft_budgets)
+    return Search(problem, cost_function, deadline, exact=exact).run()
+
+
+def _decision(search: Search, choice: Choice) -> Decision:
+    problem = search.problem
+    victims = tuple(problem.state.table.rows[row].id for row in problem.rows(choice.units))
+    placements = {problem.ask.id: problem.node_id(choice.site)} if problem.has_ask else {}
+    return Decision("preempt" if victims else "fits", placements, victims, problem.cancelled(choice.site))
+
+
+def _nothing_to_place(request: Request) -> Decision | None:
+    if request.is_about_asks and not request.waiting:
+        return Decision(
+            "fits", reason="a placeholder holds its room" if request.asks else "nothing is pending"
+        )
+    return None
+
+
+@cached(MOST_ANSWERS, by_equivalence)
+def _best(request: Request) -> Answer:
+    deadline = Deadline(request.time_limit)
+    if decision := _nothing_to_place(request):
+        return Answer(decision, proven=True)
+    if request.together:
+        return _best_together(
+            request, deadline.less(min(deadline.left / 2, 6 * SECONDS_PER_POD * len(request.asks)))
+        )
+    search = _search(request, deadline, exact=True)
+    bound = None if search.proven else search.cost_function.as_bound(search.bound)
+    if search.best is not None:
+        decision = _decision(search, break_ties(search, search.best))
+        return Answer(decision if search.proven else _out_of_time(request, decision), search.proven, bound)
+    if not search.proven:
+        return Answer(_out_of_time(request, Decision("unknown")), bound=bound)
+    blocked = Decision("blocked", reason=_why_blocked(search.problem))
+    if request.is_about_asks:
+        return Answer(blocked, True)
+    nearest = _closest(request, search, deadline)
+    doubt = f"within the time limit of {request.time_limit:g} s, the closest plan was not proven closest"
+    return Answer(replace(blocked, warnings=() if nearest.proven else (doubt,)), True, closest=nearest)
+
+
+def _out_of_time(request: Request, decision: Decision) -> Decision:
+    outcome = (
+        "no plan was found or ruled out"
+        if decision.status == "unknown"
+        else "the plan is legal but not proven best"
+    )
+    return replace(decision, warnings=(f"the time limit of {request.time_limit:g} s ran out: {outcome}",))
+
+
+def _closest(request: Request, search: Search, deadline: Deadline) -> Closest:
+    state, question = request.state, request.question
+    if question.node is not None:
+        node = state.node_number[question.node]
+        limits, excess = node_limit(state, node), node_excess(state, node)
+    else:
+        limits, excess = state.tree[question.queue or ""].max, queue_excess(state, question.queue or "")
+    units, proven = closest(
+        search.candidates, limits, deadline.less(SECONDS_PER_POD * len(search.candidates.anywhere[0]) * 0.6)
+    )
+    keys = tuple(state.table.rows[row].id for row in search.problem.rows(units))
+    # The first fault is the excess that is left.
+    _assert_legal(faults_in(state, question, Decision("preempt", victims=keys))[1:])
+    victims = running(state, keys)
+    freed = total(victim.resources for victim in victims if question.node in (None, victim.node))
+    left = Amounts(lacking(excess, freed))
+    return Closest(victims=as_victims(victims), cost=cost_of(state, victims), excess=left, proven=proven)
+
+
+def _best_together(request: Request, deadline: Deadline) -> Answer:
+    search = JointSearch(joint_problem(request), deadline).run()
+    decision = search.joint.decision(search.assignment)
+    if not search.proven:
+        decision = _out_of_time(request, decision if decision.placements else Decision("unknown"))
+        return Answer(
+            decision, False, search.joint.cost_function.as_bound(search.cost_bound), search.most_placeable
+        )
+    if not decision.placements:
+        decision = replace(decision, reason=_none_can_start(search.joint))
+    return Answer(decision, proven=True)
+
+
+def _none_can_start(joint: JointProblem) -> str:
+    for ask_class in joint.classes:
+        if not ask_class.nodes.any():
+            problem = problem_of(joint.state, joint.question.model_copy(update={"ask": ask_class.ask.id}))
+            if not Search(problem, CostFunction(joint.state, None), Deadline(0), exact=False).possible.any():
+                return f"{ask_class.ask.title}: {_why_blocked(problem)}"
+    if len(joint.turns(joint.asks)) == 1:
+        return f"no legal plan starts all {counted(len(joint.asks), 'pod')} of the gang at once"
+    return "no legal plan starts any of them"
+
+
+def greedy_decision(request: Request) -> Decision:
+    """It always runs to its end, so that its answer never depends on the machine."""
+    deadline = Deadline(float("inf"))
+    if decision := _nothing_to_place(request):
+        return decision
+    if request.together:
+        joint = joint_problem(request)
+        decision = joint.decision(in_turn(joint, Assignment(), deadline, exact=False))
+    else:
+        search = _search(request, deadline, exact=False)
+        decision = _decision(search, search.best) if search.best else Decision("blocked")
+    if decision.status == "blocked":
+        return replace(decision, gave_up_at="greedy", reason="the greedy rule finds no legal victims")
+    return decision
+
+
+def _why_blocked(problem: Problem) -> str:
+    """Why a blocked question is blocked, as far as direct tests tell."""
+    if rule := decisive_rule(problem):
+        return sentence(rule, problem)
+    if problem.spared:
+        return "no legal plan is left once the pods to spare are ruled out"
+    return "every set of victims that frees enough would break a guarantee, a user's share or a budget"

@@ -1,0 +1,112 @@
+"""From a bare decision to a plan that people and programs can read."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from preemption_planner.models.amounts import CPU, Amounts, gpus
+from preemption_planner.models.decision import Decision
+from preemption_planner.models.entries import Allocation
+from preemption_planner.models.index.state import ClusterState
+from preemption_planner.models.plan import Cancellation, Cost, LostWork, Plan, Victim
+from preemption_planner.models.snapshot import HOUR
+from preemption_planner.planning.request import Request
+from preemption_planner.rules.cost import rough_share, seconds_lost
+from preemption_planner.rules.floors import budget_overrun
+
+_VICTIMS = TypeAdapter(list[Victim])
+
+
+def as_victims(allocations: Sequence[Allocation]) -> list[Victim]:
+    return _VICTIMS.validate_python(allocations, from_attributes=True)
+
+
+def running(state: ClusterState, keys: Sequence[str]) -> list[Allocation]:
+    """The allocations with these ids, by node and name. The checker reports ids that have none."""
+    found = filter(None, map(state.allocation, dict.fromkeys(keys)))
+    return sorted(found, key=lambda allocation: (allocation.node, allocation.title, allocation.id))
+
+
+def _by_size(state: ClusterState, victims: Sequence[Allocation]) -> list[tuple[Amounts, int, int]]:
+    """Each size, its count of victims and the seconds that they lose. Sizes repeat, and are slow to price."""
+    alike: dict[int, list[Allocation]] = {}
+    for victim in victims:
+        alike.setdefault(id(victim.resources), []).append(victim)
+    return [
+        (pods[0].resources, len(pods), sum(seconds_lost(state, p) for p in pods)) for pods in alike.values()
+    ]
+
+
+def cost_of(state: ClusterState, victims: Sequence[Allocation]) -> Cost:
+    shares = [(rough_share(state, size), count, lost) for size, count, lost in _by_size(state, victims)]
+    rows = [state.table.row_of[victim.id] for victim in victims if victim.id in state.table.row_of]
+    return Cost(
+        over_budget=budget_overrun(state, rows),
+        opt_out=sum(victim.opt_out for victim in victims),
+        originators=sum(victim.originator for victim in victims),
+        won_by_preemption=sum(victim.won_by_preemption for victim in victims),
+        victims=len(victims),
+        lost_work=math.fsum(share * lost for share, _, lost in shares),
+        top_priority=max((victim.priority for victim in victims), default=None),
+        apps=len({victim.app for victim in victims}),
+        resources=math.fsum(share * count for share, count, _ in shares),
+    )
+
+
+def lost_work_of(state: ClusterState, victims: Sequence[Allocation]) -> LostWork:
+    sizes = _by_size(state, victims)
+    return LostWork(
+        core_hours=sum(size.get(CPU, 0) * lost for size, _, lost in sizes) / (1000 * HOUR),
+        gpu_hours=math.fsum(gpus(size) * lost for size, _, lost in sizes) / HOUR,
+    )
+
+
+def build_plan(
+    request: Request, decision: Decision, planner: str, collateral: Sequence[str] = (), **extra: Any
+) -> Plan:
+    state = request.state
+    chosen, mates = running(state, decision.victims), running(state, collateral)
+    dead = [*chosen, *mates]
+    losers = [state.asks[key] for key in sorted(decision.cancelled) if key in state.asks]
+    started = decision.placements.keys() if decision.placements or decision.status != "fits" else state.asks
+    return Plan(
+        question=request.question,
+        status=decision.status,
+        planner=planner,
+        objective=request.objective,
+        placements=dict(decision.placements),
+        unplaced=[ask.id for ask in request.waiting if ask.id not in started],
+        victims=as_victims(chosen),
+        collateral=as_victims(mates),
+        cancelled=[
+            Cancellation(ask=ask.id, node=ask.reserved_node or "", won_by_preemption=ask.triggered_preemption)
+            for ask in losers
+        ],
+        cost=cost_of(state, dead),
+        lost_work=lost_work_of(state, dead),
+        apps_hit=sorted({victim.app for victim in dead}),
+        gangs_broken=sorted({f"{victim.app}/{victim.gang}" for victim in dead if victim.gang}),
+        gave_up_at=decision.gave_up_at,
+        reason=decision.reason,
+        warnings=warnings_of(request, decision.warnings),
+        **extra,
+    )
+
+
+def warnings_of(request: Request, own: Sequence[str] = ()) -> list[str]:
+    about_asks = (warning for ask in request.asks for warning in ask.warnings)
+    return list(dict.fromkeys([*request.state.source.warnings, *about_asks, *own]))
+
+
+def decision_in(plan: Plan) -> Decision:
+    return Decision(
+        plan.status,
+        plan.placements,
+        tuple(victim.id for victim in (*plan.victims, *plan.collateral)),
+        tuple(cancellation.ask for cancellation in plan.cancelled),
+        plan.gave_up_at,
+        plan.reason,
+        tuple(plan.warnings),
+    )

@@ -1,0 +1,113 @@
+"""One question put to one snapshot, with its settings checked."""
+
+import math
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import cast, get_args
+
+from preemption_planner.models.entries import Ask
+from preemption_planner.models.errors import InputError, quoted
+from preemption_planner.models.index.cache import cached
+from preemption_planner.models.index.state import ClusterState, state_of
+from preemption_planner.models.plan import Objective
+from preemption_planner.models.policy.questions import asks_of, find_pod, has_its_room
+from preemption_planner.models.question import Question
+from preemption_planner.models.rewind import rewind
+from preemption_planner.models.snapshot import Snapshot
+from preemption_planner.rules.registry import ask_key
+
+# Answers of one kind that a state keeps.
+MOST_ANSWERS = 4096
+
+
+@dataclass(frozen=True)
+class Request:
+    """`spared` are ids of allocations that the planner must leave alone."""
+
+    state: ClusterState
+    question: Question
+    objective: Objective = "victims"
+    time_limit: float = 10
+    spared: tuple[str, ...] = ()
+
+    @cached_property
+    def asks(self) -> list[Ask]:
+        return asks_of(self.state, self.question)
+
+    @cached_property
+    def waiting(self) -> list[Ask]:
+        """The asks that need a node: those whose room no placeholder holds."""
+        return [ask for ask in self.asks if not has_its_room(ask)]
+
+    @property
+    def is_about_asks(self) -> bool:
+        return self.question.node is None and self.question.queue is None
+
+    @property
+    def together(self) -> bool:
+        return len(self.waiting) > 1
+
+    @property
+    def single(self) -> Question:
+        """The question with one waiting ask at most, as `problem_of` takes it."""
+        return Question(ask=self.waiting[0].id) if self.waiting else self.question
+
+    @property
+    def spared_rows(self) -> list[int]:
+        row_of = self.state.table.row_of
+        return [row_of[key] for key in self.spared if key in row_of]
+
+    @cached_property
+    def equivalence(self) -> Hashable:
+        """Equal for requests that have one answer, up to the id of a lone ask."""
+        subject: Hashable = tuple(ask.id for ask in self.asks) if self.is_about_asks else self.question
+        if len(self.asks) == 1:
+            subject = ask_key(self.state, self.asks[0])
+        return subject, self.objective, self.time_limit, self.spared
+
+
+def by_equivalence(request: Request, *others: object) -> tuple[ClusterState, Hashable]:
+    """The cache key with which interchangeable asks share an answer."""
+    return request.state, (request.equivalence, *others)
+
+
+def state_for(snapshot: Snapshot) -> ClusterState:
+    if not isinstance(snapshot, Snapshot):
+        raise InputError(f"expected a snapshot from load(), not {quoted(snapshot)}")
+    return state_of(snapshot)
+
+
+@cached(1)
+def rewound(state: ClusterState) -> ClusterState:
+    return state_of(rewind(state.snapshot()))
+
+
+def request_for(
+    state: ClusterState, question: Question, objective: str, time_limit: float, spare: Sequence[str] = ()
+) -> Request:
+    return requests_for(state, [question], objective, time_limit, spare)[0]
+
+
+def requests_for(
+    state: ClusterState,
+    questions: Iterable[Question],
+    objective: str,
+    time_limit: float,
+    spare: Sequence[str] = (),
+) -> list[Request]:
+    if objective not in get_args(Objective):
+        raise InputError(
+            f"there is no objective {quoted(objective)}; choose from {', '.join(get_args(Objective))}"
+        )
+    if not isinstance(time_limit, int | float) or not 0 <= time_limit <= math.inf:
+        raise InputError(f"the time limit is a number of seconds, not {quoted(time_limit)}")
+    snapshot = state.snapshot()
+    spared = {
+        find_pod(
+            name, snapshot.allocations, "running pod", snapshot.asks, "pending, so it cannot be a victim"
+        )
+        for name in ([spare] if isinstance(spare, str) else spare)
+    }
+    settings = cast(Objective, objective), time_limit, tuple(sorted(spared))
+    return [Request(state, question, *settings) for question in questions]

@@ -1,0 +1,143 @@
+"""What a worker does with one entry of a dataset."""
+
+import zlib
+from time import perf_counter
+from typing import NamedTuple, Self
+
+from pydantic import Field
+
+from preemption_planner.comparison.verdicts import compare_with, decision_of
+from preemption_planner.datasets.entry import Entry
+from preemption_planner.explaining.wording import subject
+from preemption_planner.heuristics.protocol import Heuristic
+from preemption_planner.models.errors import PlannerError
+from preemption_planner.models.index.state import ClusterState, state_of
+from preemption_planner.models.plan import Comparison, Result
+from preemption_planner.models.policy.questions import open_questions, pose
+from preemption_planner.models.question import Question
+from preemption_planner.models.readers.loading import load
+from preemption_planner.models.rewind import rewind
+from preemption_planner.planning.optimal import best_plan
+from preemption_planner.planning.request import Request, request_for
+from preemption_planner.reporting.harm import harm_of
+from preemption_planner.reporting.results import LOSSES, BadCase, CaseResult
+from preemption_planner.reporting.running.settings import Settings
+from preemption_planner.reporting.scene import scene_of
+
+
+class Answer(Result):
+    """`scene` is JSON. Only losses have one, and only the worst of them are ever read."""
+
+    result: CaseResult
+    title: str
+    heuristic_seconds: float = 0
+    optimal_seconds: float = 0
+    scene: str | None = None
+
+
+class Packed(NamedTuple):
+    """An entry's answers as they travel and are stored."""
+
+    data: bytes
+    errors: list[BadCase]
+
+
+class Answers(Result):
+    """`skipped` has a heuristic's name once for each question that is not of its kind."""
+
+    answers: list[Answer] = Field(default_factory=list)
+    errors: list[BadCase] = Field(default_factory=list)
+    skipped: list[str] = Field(default_factory=list)
+
+    def packed(self) -> Packed:
+        return Packed(zlib.compress(self.model_dump_json().encode(), 1), self.errors)
+
+    @classmethod
+    def unpacked(cls, data: bytes) -> Self:
+        return cls.model_validate_json(zlib.decompress(data))
+
+
+def failed(entry: Entry, cause: str) -> Packed:
+    return Answers(errors=[_bad(entry, cause)]).packed()
+
+
+def _bad(
+    entry: Entry, cause: str | BaseException, question: Question | None = None, heuristic: str | None = None
+) -> BadCase:
+    text = str(cause) if isinstance(cause, str | PlannerError) else f"{type(cause).__name__}: {cause}"
+    error = f"{entry.place}: {text.removeprefix(f'{entry.place}: ')}"
+    name, family, error = map(_encodable, (entry.name, entry.family, error))
+    return BadCase(name=name, family=family, question=question, heuristic=heuristic, error=error)
+
+
+def _encodable(text: str) -> str:
+    """A file's name need not be valid Unicode."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def answer_entry(entry: Entry, settings: Settings) -> Packed:
+    """Whatever goes wrong with the entry, in its data, a user's heuristic or our code, is its own error."""
+    heuristics = settings.chosen()
+    try:
+        return _answers(entry, settings, heuristics).packed()
+    except Exception as error:  # noqa: BLE001
+        return Answers(errors=[_bad(entry, error)]).packed()
+
+
+def _answers(entry: Entry, settings: Settings, heuristics: list[Heuristic]) -> Answers:
+    content, asked = entry.unpack()
+    snapshot = load(content, **settings.reading)
+    state, found = state_of(rewind(snapshot) if settings.rewind else snapshot), Answers()
+    questions = [pose(state, **asked.model_dump())] if asked else _open(state, settings.together)
+    name, family = _encodable(entry.name), _encodable(entry.family)
+    for question in questions:
+        request = request_for(state, question, settings.objective, settings.time_limit)
+        title = name if asked else f"{name}: {subject(state, question)[0]}"
+        optimal_seconds = None
+        for heuristic in heuristics:
+            if not heuristic.answers(question):
+                found.skipped.append(heuristic.name)
+                continue
+            try:
+                optimal_seconds = optimal_seconds or _time_of_best(request)
+                comparison, seconds = _timed(request, heuristic)
+            except (Exception, SystemExit) as error:  # noqa: BLE001
+                found.errors.append(_bad(entry, error, question, heuristic.name))
+                continue
+            result = CaseResult(**dict(comparison), name=name, family=family, harm=harm_of(comparison))
+            is_pictured = settings.scenes and result.verdict in LOSSES
+            found.answers.append(
+                Answer(
+                    result=result,
+                    title=title,
+                    heuristic_seconds=seconds,
+                    optimal_seconds=optimal_seconds,
+                    scene=scene_of(state, comparison).model_dump_json() if is_pictured else None,
+                )
+            )
+    return found
+
+
+def _open(state: ClusterState, together: bool) -> list[Question]:
+    """Every open question. A gang has one answer, so it is one case and not one for each member."""
+    questions = open_questions(state)
+    if together and state.asks:
+        return [pose(state, asks="all"), *(question for question in questions if question.ask is None)]
+    distinct: dict[object, Question] = {}
+    for question in questions:
+        distinct.setdefault((question.ask and state.asks[question.ask].gang_key) or question, question)
+    return list(distinct.values())
+
+
+def _time_of_best(request: Request) -> float:
+    """The state keeps the plan, so every heuristic is then judged against this same one."""
+    start = perf_counter()
+    best_plan(request)
+    return perf_counter() - start
+
+
+def _timed(request: Request, heuristic: Heuristic) -> tuple[Comparison, float]:
+    start = perf_counter()
+    decision_of(request, heuristic)
+    seconds = perf_counter() - start
+    return compare_with(request, heuristic), seconds

@@ -1,0 +1,120 @@
+"""Everything besides a case that decides its results, and a digest that changes when any of it does."""
+
+import hashlib
+import sys
+import sysconfig
+from collections.abc import Iterable, Mapping
+from contextlib import redirect_stdout
+from dataclasses import dataclass, field, replace
+from functools import cache
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from preemption_planner.comparison.registry import NAMES, WITHOUT_OPTIONS, UserHeuristic, heuristic_for
+from preemption_planner.heuristics.protocol import Heuristic
+from preemption_planner.models.errors import InputError
+from preemption_planner.models.plan import Objective
+from preemption_planner.models.question import Question
+from preemption_planner.models.readers.queues.config_files import Queues, read_setup
+from preemption_planner.models.readers.text.documents import name_of, read_document
+from preemption_planner.models.readers.text.notes import at
+from preemption_planner.models.snapshot import Snapshot
+from preemption_planner.planning.request import request_for, state_for
+
+_PACKAGE = "preemption_planner"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`reading` holds keywords for `load`. `scenes` has each loss described for a picture."""
+
+    heuristics: tuple[str | UserHeuristic, ...] = ("yunikorn",)
+    options: Mapping[str, object] = field(default_factory=dict)
+    objective: str = "victims"
+    time_limit: float = 10
+    together: bool = False
+    rewind: bool = False
+    reading: Mapping[str, Any] = field(default_factory=dict)
+    scenes: bool = False
+
+    def chosen(self) -> list[Heuristic]:
+        """The options go to every heuristic that has any. If none has, the first one refuses them."""
+        takers = [choice for choice in self.heuristics if choice not in tuple(WITHOUT_OPTIONS)]
+        # What a user's module prints as it is imported must not end up in the report.
+        with redirect_stdout(sys.stderr):
+            return [
+                heuristic_for(choice, self.options if choice in takers or not takers else None)
+                for choice in self.heuristics
+            ]
+
+    def checked(self) -> tuple[list[str], Objective]:
+        """The heuristics' names and the objective. A wrong setting is one error, not one for each case."""
+        names = [heuristic.name for heuristic in self.chosen()]
+        if not names or len(set(names)) < len(names):
+            raise InputError("name at least one heuristic, and each only once")
+        empty = state_for(Snapshot())
+        return names, request_for(empty, Question(asks=()), self.objective, self.time_limit).objective
+
+    def digest(self) -> bytes:
+        """It covers the code too: ours, the solver's version, and the source of a user's heuristic."""
+        sources = []
+        for choice in self.heuristics:
+            if not isinstance(choice, str):
+                raise InputError(
+                    "to resume, name the heuristic as module:function, so that a change is noticed"
+                )
+            if choice not in NAMES:
+                sources.append(_digest_of(_sources_behind(choice.partition(":")[0])))
+        stated = replace(self, options=dict(sorted(self.options.items())), time_limit=float(self.time_limit))
+        return hashlib.sha256(ascii((stated, own_code(), sources)).encode()).digest()
+
+
+def portable_queues(queues: Queues | None) -> object:
+    """The configuration itself in place of its path: it is read once, and workers need not see the file."""
+    if queues is None or queues == "default" or isinstance(queues, Mapping):
+        if queues is not None:
+            read_setup(queues)
+        return queues
+    document = read_document(queues)
+    whole = (
+        document if isinstance(document, Mapping) else {"apiVersion": "v1", "kind": "List", "items": document}
+    )
+    with at(name_of(queues)):
+        read_setup(whole)
+    return whole
+
+
+@cache
+def own_code() -> bytes:
+    packages = [_PACKAGE, *(f"{_PACKAGE}.{name}" for name in ("models", "heuristics", "datasets"))]
+    # Installed, the other three lie inside the first. In a checkout they lie beside it.
+    files = {path for package in packages for path in _files_of(package)}
+    return _digest_of(files) + version("ortools").encode()
+
+
+def _files_of(module: str) -> list[Path]:
+    loaded = import_module(module)
+    if hasattr(loaded, "__path__"):
+        return [path for folder in loaded.__path__ for path in Path(folder).resolve().rglob("*.py")]
+    file = getattr(loaded, "__file__", None)
+    return [Path(file).resolve()] if file else []
+
+
+def _sources_behind(module: str) -> set[Path]:
+    """Its whole package, and every imported module that is neither Python's, installed, nor ours."""
+    installed = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")]
+    files = (
+        vars(loaded).get("__file__")
+        for name, loaded in list(sys.modules.items())
+        if hasattr(loaded, "__dict__") and name.partition(".")[0] not in (_PACKAGE, "__main__", "__mp_main__")
+    )
+    paths = {Path(file).resolve() for file in files if isinstance(file, str)}
+    own = {path for path in paths if path.is_file() and not any(map(path.is_relative_to, installed))}
+    return own | set(_files_of(module.partition(".")[0]))
+
+
+def _digest_of(files: Iterable[Path]) -> bytes:
+    digests = sorted(hashlib.sha256(path.read_bytes()).digest() for path in files)
+    return hashlib.sha256(b"".join(digests)).digest()

@@ -1,0 +1,88 @@
+"""Answering entries in this process, or in a pool of worker processes on this machine."""
+
+import gc
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+from collections.abc import Generator, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from itertools import islice
+from threading import Thread
+
+from pebble import ProcessExpired, ProcessPool
+
+from preemption_planner.datasets.entry import Entry
+from preemption_planner.models.errors import InputError
+from preemption_planner.reporting.running.answering import Packed, answer_entry, failed
+from preemption_planner.reporting.running.settings import Settings
+
+Task = tuple[bytes, Entry]
+Finished = Generator[tuple[bytes, Packed], None, None]
+
+_AHEAD_PER_WORKER = 3
+
+
+def in_this_process(tasks: Iterable[Task], settings: Settings) -> Finished:
+    for key, entry in tasks:
+        yield key, answer_entry(entry, settings)
+
+
+def in_workers(tasks: Iterable[Task], settings: Settings, jobs: int, timeout: float | None) -> Finished:
+    """A worker that dies or hangs loses only its own entry. Workers are gone when the generator is closed."""
+    try:
+        pickle.dumps(settings)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise InputError(
+            f"a worker can only run a heuristic from the top level of a module: {error}"
+        ) from None
+    pool, waiting = ProcessPool(jobs, initializer=_prepare_worker, initargs=(settings,)), iter(tasks)
+    sent: dict[Future[Packed], Task] = {}
+    try:
+        while True:
+            for task in islice(waiting, _AHEAD_PER_WORKER * jobs - len(sent)):
+                sent[pool.schedule(answer_entry, (task[1], settings), timeout=timeout)] = task
+            if not sent:
+                return
+            for future in wait(sent, return_when=FIRST_COMPLETED).done:
+                key, entry = sent.pop(future)
+                yield key, _result(future, entry, timeout)
+    except RuntimeError:
+        if pool.active:
+            raise
+        raise InputError(
+            "a worker could not start; in a script, call report() under "
+            'if __name__ == "__main__", with heuristics that a new process can import'
+        ) from None
+    finally:
+        pool.stop()  # type: ignore[no-untyped-call]
+        pool.join()
+
+
+def _result(future: Future[Packed], entry: Entry, timeout: float | None) -> Packed:
+    try:
+        return future.result()
+    except TimeoutError:
+        return failed(entry, f"no answer within {timeout:g} s, so its worker was stopped")
+    except ProcessExpired as death:
+        status = death.exitcode
+        how = f"signal {-status}, {signal.strsignal(-status)}" if status < 0 else f"exit status {status}"
+        return failed(entry, f"its worker died ({how})")
+
+
+def _prepare_worker(settings: Settings) -> None:
+    # What a user's heuristic prints must not end up in the report.
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    Thread(target=_end_with_parent, daemon=True).start()
+    settings.chosen()
+    # What is here by now lives as long as the worker, so the collector need not walk it again and again.
+    gc.freeze()
+
+
+def _end_with_parent() -> None:
+    """A run that is killed outright cannot stop its pool."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -1,0 +1,1 @@
+"""The CP-SAT encodings that both solvers use."""

@@ -1,0 +1,147 @@
+"""Which asks could start at best, going by sums alone: claims, limits, shares, maximums and total room.
+
+Every legal plan passes these tests, so the answer bounds how many asks can be placed.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from preemption_planner.models.amounts import Amounts
+from preemption_planner.models.entries import Ask
+from preemption_planner.models.index.arrays import Mask
+from preemption_planner.models.policy.headroom import Headroom, claim_of
+from preemption_planner.rules.constraints import Quota, pods_under
+from preemption_planner.rules.cost import dominant_share
+from preemption_planner.solver.cpsat.lexicographic import Level, Term, minimise
+from preemption_planner.solver.cpsat.logic import Literal, Load, Logic
+from preemption_planner.solver.deadline import Deadline
+from preemption_planner.solver.joint.problem import REQUIRED, AskClass, JointProblem
+
+WORK = 1.0
+
+
+@dataclass(frozen=True)
+class Cut:
+    """The placed asks' weights, by class, add up to `most` at most."""
+
+    weights: Mapping[AskClass, int]
+    most: int
+
+
+class Admission:
+    def __init__(self, joint: JointProblem) -> None:
+        self.joint, self.state, self.logic = joint, joint.state, Logic()
+        self.classes, self.pool = joint.placeable, joint.pool(joint.placeable)
+        self.placed = {ask_class: self.logic.count(len(ask_class.asks)) for ask_class in self.classes}
+        self.free = {ask_class: self.logic.count(len(ask_class.asks)) for ask_class in self.classes}
+        self._unstated = [self._gangs, self._room, self._claims, self._quotas]
+
+    def is_roomy(self, asks: Sequence[Ask]) -> bool:
+        """Whether each ask could have a node to itself, so that prices would rule nothing out."""
+        return all(
+            ask_class.nodes.sum() >= len(asks) for ask_class in {self.joint.class_of[ask.id] for ask in asks}
+        )
+
+    def best(self, cut: Cut | None, deadline: Deadline) -> tuple[list[Ask] | None, tuple[int, ...]]:
+        """The most asks that pass all cuts so far, and a lower bound on `JointProblem.unplaced`."""
+        while self._unstated:
+            deadline.check()
+            self._unstated.pop()()
+        if cut:
+            self.logic.require_at_most([(self.placed[k], n) for k, n in cut.weights.items()], cut.most)
+        levels = []
+        for name in self.joint.ranks:
+            classes = [
+                k for k in self.joint.classes if (k.ask.required_node if name == REQUIRED else k.rank == name)
+            ]
+            asks = sum(len(ask_class.asks) for ask_class in classes)
+            levels.append(Level(asks - sum(self.placed[k].var for k in classes if k in self.placed), asks))
+        # Among equals, smaller asks are likelier to find room.
+        by_size = sorted(
+            self.classes, key=lambda ask_class: dominant_share(self.state.node_index, ask_class.ask.resources)
+        )
+        bulk = Level(
+            sum(n * self.placed[ask_class].var for n, ask_class in enumerate(by_size)),
+            len(by_size) * len(self.joint.asks),
+        )
+        solved = minimise(self.logic.model.clone(), [*levels, bulk], deadline, work=WORK, thorough=True)
+        bound = (*solved.floor, *[0] * len(levels))[: len(levels)]
+        passed = {
+            ask.id for ask_class, count in self.placed.items() for ask in ask_class.asks[: solved[count.var]]
+        }
+        return None if solved.values is None else [a for a in self.joint.line if a.id in passed], bound
+
+    def _load(self, counts: Mapping[AskClass, Term], classes: Iterable[AskClass], name: str) -> Load:
+        return [(counts[ask_class], ask_class.ask.resources.get(name, 0)) for ask_class in classes]
+
+    def _freeable(self, among: Mask, name: str) -> int:
+        return int(self.state.table.size(name)[self.pool & among].sum())
+
+    def _under(self, path: str) -> list[AskClass]:
+        return [
+            ask_class for ask_class in self.classes if self.state.tree.is_under(ask_class.ask.queue, path)
+        ]
+
+    def _gangs(self) -> None:
+        for members in self.joint.gangs.values():
+            starts = self.logic.model.new_bool_var("")
+            for ask_class in (ask_class for ask_class in members if ask_class in self.placed):
+                self.logic.model.add(self.placed[ask_class].var == len(ask_class.asks) * starts)
+
+    def _room(self) -> None:
+        state, by_size = self.state, dict[Amounts, list[AskClass]]()
+        for ask_class in self.classes:
+            by_size.setdefault(ask_class.ask.resources, []).append(ask_class)
+            self.logic.model.add(self.free[ask_class].var <= self.placed[ask_class].var)
+        roomy = np.zeros(len(state.nodes), np.bool_)
+        for classes in by_size.values():
+            size, nodes = (
+                classes[0].ask.resources,
+                np.logical_or.reduce([ask_class.nodes for ask_class in classes]),
+            )
+            copies = [np.maximum(state.free(name), 0) // amount for name, amount in size.items()]
+            fitting = np.minimum.reduce([nodes * len(self.joint.asks), *copies])
+            self.logic.require_at_most(
+                [(self.free[ask_class], 1) for ask_class in classes], int(fitting.sum())
+            )
+            roomy |= fitting > 0
+        nodes = np.logical_or.reduce([ask_class.nodes for ask_class in self.classes])
+        for name in sorted({name for ask_class in self.classes for name in ask_class.ask.resources}):
+            free = np.maximum(state.free(name), 0)
+            room = int(free[nodes].sum()) + self._freeable(nodes[state.node], name)
+            self.logic.require_at_most(self._load(self.free, self.classes, name), int(free[roomy].sum()))
+            self.logic.require_at_most(self._load(self.placed, self.classes, name), room)
+
+    def _claims(self) -> None:
+        for ask_class in self.classes:
+            if ask_class.may_preempt and (ask_class.ask.required_node or ask_class.sharing):
+                continue
+            within: Literal = False
+            if ask_class.may_preempt and (claim := claim_of(self.state, ask_class.ask.queue)):
+                within = self.logic.all_of(
+                    self._within(claim, n) for n in ask_class.ask.resources if n in claim.limit
+                )
+            all_free = self.logic.at_most([(self.placed[ask_class], 1), (self.free[ask_class], -1)], 0)
+            self.logic.imply(True, [within, all_free])
+
+    def _within(self, claim: Headroom, name: str) -> Literal:
+        def build() -> Literal:
+            return self.logic.at_most(
+                self._load(self.placed, self._under(claim.queue), name), claim.left[name]
+            )
+
+        return self.logic.once((claim.queue, name), build)
+
+    def _quotas(self) -> None:
+        bound: dict[Quota, list[AskClass]] = {}
+        for ask_class in self.classes:
+            for quota in ask_class.eligibility.quotas:
+                bound.setdefault(quota, []).extend([ask_class] if quota.covers(ask_class.ask) else [])
+        for quota, classes in bound.items():
+            under = pods_under(self.state, quota.room.queue, quota.room.user) & quota.freed_by_victims
+            for name, room in quota.room.left.items():
+                load = self._load(self.placed, classes, name)
+                first = max(amount for _, amount in load) if quota.admits_one else 0
+                self.logic.require_at_most(load, max(room + self._freeable(under, name), first))

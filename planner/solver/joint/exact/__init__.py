@@ -1,0 +1,1 @@
+"""The CP-SAT model of many asks, with every rule in it."""

@@ -1,0 +1,93 @@
+"""The rules that a many-ask plan must meet as a whole."""
+
+from collections.abc import Sequence
+
+from preemption_planner.models.rule_names import Rule
+from preemption_planner.rules.constraints import Quota
+from preemption_planner.solver.cpsat.logic import Literal, negated
+from preemption_planner.solver.joint.exact.variables import Eviction, Placement, Variables, asked, freed
+
+
+def constrain_whole_plan(v: Variables) -> None:
+    _each_ask_once(v)
+    _own_applications(v)
+    if Rule.ROOM not in v.joint.waived:
+        _room(v)
+    for quota, bound in v.bound_by.items():
+        _quota(v, quota, bound)
+    _reservations(v)
+
+
+def _asks_for(v: Variables, places: Sequence[Placement], name: str) -> Literal:
+    return v.logic.flag([term for term, amount in asked(places, name) if amount])
+
+
+def _fit(
+    v: Variables,
+    places: Sequence[Placement],
+    evictions: Sequence[Eviction],
+    name: str,
+    room: int,
+    when: Literal,
+) -> None:
+    v.deadline.check()
+    v.logic.require_at_most([*asked(places, name), *negated(freed(evictions, name))], room, when)
+
+
+def _fit_unaided(v: Variables, places: Sequence[Placement], name: str, room: int) -> None:
+    """The asks that do not preempt fit with nothing evicted."""
+    free = [(place.free, place.ask_class.ask.resources.get(name, 0)) for place in places if place.free]
+    v.logic.require_at_most(free, max(room, 0))
+
+
+def _each_ask_once(v: Variables) -> None:
+    model = v.logic.model
+    starts = {key: model.new_bool_var("") for key in v.joint.gangs}
+    for ask_class, places in v.of_class.items():
+        placed = sum(place.placed.var for place in places)
+        if ask_class.ask.gang_key in starts:
+            model.add(len(ask_class.asks) * starts[ask_class.ask.gang_key] == placed)
+        elif places:
+            model.add(placed <= len(ask_class.asks))
+
+
+def _room(v: Variables) -> None:
+    for node, places in v.on_node.items():
+        names = sorted({name for place in places for name in place.ask_class.ask.resources})
+        for name, room in v.state.free_on(node, names).items():
+            # A limit that is passed already binds only a plan that asks for that type.
+            _fit(v, places, v.lost_on.get(node, ()), name, room, room >= 0 or _asks_for(v, places, name))
+            _fit_unaided(v, places, name, room)
+
+
+def _quota(v: Variables, quota: Quota, bound: Sequence[Placement]) -> None:
+    """A quota can cover more asks than it binds: a group's total counts users who have their own limit."""
+    covered, evictions = v.covered_by(quota), v.lost_in(quota.room.queue, quota.room.user)
+    several: Literal = True
+    if quota.admits_one:
+        several = v.logic.model.new_bool_var("")
+        v.logic.imply(True, [several, v.logic.at_most([(place.placed, 1) for place in bound], 1)])
+    for name, room in quota.room.left.items():
+        when = several if room >= 0 and len(covered) == len(bound) else _asks_for(v, bound, name)
+        _fit(v, covered, evictions if quota.freed_by_victims else (), name, room, when)
+        if quota.rule is Rule.QUEUE_MAX:
+            _fit_unaided(v, covered, name, room)
+
+
+def _reservations(v: Variables) -> None:
+    for place in v.places if v.state.reservations else ():
+        for holder in place.ask_class.in_the_way(v.state.nodes[place.node].id):
+            released = v.logic.flag([own.placed for own in v.of_class[v.joint.class_of[holder.id]]])
+            v.logic.imply(v.logic.flag([place.placed]), [released])
+
+
+def _own_applications(v: Variables) -> None:
+    if len(v.joint.asks) == 1 or Rule.OWN_APPLICATION in v.joint.waived:
+        return
+    lost: dict[str, list[Eviction]] = {}
+    for eviction in v.lost_under.get("root", ()):
+        lost.setdefault(eviction.victim.app, []).append(eviction)
+    for ask_class, places in v.of_class.items():
+        if ask_class.ask.app in lost:
+            starts = v.logic.flag([place.placed for place in places])
+            v.logic.require_at_most([(eviction.count, 1) for eviction in lost[ask_class.ask.app]], 0, starts)

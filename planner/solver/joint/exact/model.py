@@ -1,0 +1,110 @@
+"""The exact CP-SAT model of many asks, over any scope."""
+
+import math
+from dataclasses import dataclass
+
+from preemption_planner.models.policy.scope import may_cancel
+from preemption_planner.rules.cost import Key, padded
+from preemption_planner.solver.cpsat.lexicographic import Level, minimise
+from preemption_planner.solver.cpsat.objective import cost_levels
+from preemption_planner.solver.deadline import Deadline
+from preemption_planner.solver.joint.exact.capacity import constrain_whole_plan
+from preemption_planner.solver.joint.exact.rights import RightsModel
+from preemption_planner.solver.joint.exact.scope import Scope
+from preemption_planner.solver.joint.exact.variables import Variables
+from preemption_planner.solver.joint.problem import REQUIRED, Assignment, JointProblem
+from preemption_planner.solver.single.model import whole_levels
+
+
+@dataclass(frozen=True)
+class Improvement:
+    """If `finished`, nothing in the scope ranks above `assignment`. `bound` is on `JointProblem.key`."""
+
+    assignment: Assignment | None
+    finished: bool
+    bound: Key = ()
+
+
+def improve(
+    joint: JointProblem,
+    scope: Scope,
+    start: Assignment | None,
+    deadline: Deadline,
+    *,
+    work: float = math.inf,
+    ties: bool = False,
+) -> Improvement:
+    """The best in a scope that is no worse than `start`. With `ties`, `start` is known to be best."""
+    cost_function = joint.cost_function
+    try:
+        v = Variables(joint, scope, cost_function.levels + (cost_function.ties if ties else ()), deadline)
+        constrain_whole_plan(v)
+        RightsModel(v).constrain()
+    except TimeoutError:
+        return Improvement(None, False)
+    model = v.logic.model
+    levels = [_unplaced(v, name) for name in joint.ranks]
+    levels += [
+        part
+        for name in cost_function.levels
+        for part in cost_levels(model, cost_function, name, v.victim_classes)
+    ]
+    whole = len(joint.ranks) + whole_levels(cost_function.levels)
+    ceiling = [int(figure) for figure in joint.key(start)[:whole]] if start else []
+    # Leading levels that are at their least already are constraints, which saves a solve each.
+    least = [
+        *joint.unplaced({ask.id for ask_class in joint.placeable for ask in ask_class.asks}),
+        *[0] * whole,
+    ]
+    settled = next((n for n, figure in enumerate(ceiling) if figure > least[n] and not ties), len(ceiling))
+    for level, figure in zip(levels[:settled], ceiling, strict=False):
+        model.add(level.expr <= figure)
+    if ties:
+        levels.append(_youth(v))
+        levels += [
+            part
+            for name in cost_function.ties
+            for part in cost_levels(model, cost_function, name, v.victim_classes)
+        ]
+        levels.append(_cancellations(v))
+    if start:
+        v.start_from(start)
+    solved = minimise(model, levels[settled:], deadline, work=work, ceiling=ceiling[settled:], thorough=True)
+    floor = [*ceiling[:settled], *solved.floor, *[0] * whole][:whole]
+    bound = (*floor[: len(joint.ranks)], *padded(cost_function.levels, floor[len(joint.ranks) :]))
+    return Improvement(None if solved.values is None else v.assignment(solved), solved.finished, bound)
+
+
+def _unplaced(v: Variables, name: str | int) -> Level:
+    classes = [
+        ask_class
+        for ask_class in v.of_class
+        if (ask_class.ask.required_node if name == REQUIRED else ask_class.rank == name)
+    ]
+    asks = sum(len(ask_class.asks) for ask_class in classes)
+    return Level(
+        asks - sum(place.placed.var for ask_class in classes for place in v.of_class[ask_class]), asks
+    )
+
+
+def _youth(v: Variables) -> Level:
+    """The summed places in line of the asks that start. Each class starts its oldest first."""
+    model, starts = v.logic.model, []
+    for ask_class, places in v.of_class.items():
+        own = [(model.new_bool_var(""), v.joint.age[ask.id]) for ask in ask_class.asks]
+        model.add(sum(flag for flag, _ in own) == sum(place.placed.var for place in places))
+        starts += own
+    return Level(sum(flag * age for flag, age in starts), sum(age for _, age in starts))
+
+
+def _cancellations(v: Variables) -> Level:
+    """The reservations on nodes that get an ask, unless their holders start or keep them."""
+    lost = []
+    for node, holders in v.state.reservations.items():
+        there = v.on_node.get(v.state.node_number[node], ())
+        for holder in holders:
+            takers = [place.placed for place in there if may_cancel(v.state, place.ask_class.ask, holder)]
+            own = v.of_class[v.joint.class_of[holder.id]] if holder.id in v.joint.class_of else []
+            lost.append(v.logic.model.new_bool_var(""))
+            v.logic.imply(v.logic.flag(takers), [lost[-1], v.logic.flag([place.placed for place in own])])
+    return Level(sum(lost), len(lost))

@@ -1,0 +1,176 @@
+"""Which asks of a many-ask plan may preempt, and which victims they answer for."""
+
+from collections.abc import Iterator, Sequence
+
+from preemption_planner.models.index.queue_tree import ROOT
+from preemption_planner.models.policy.headroom import claim_of
+from preemption_planner.models.rule_names import Rule
+from preemption_planner.rules.constraints import Quota
+from preemption_planner.rules.floors import Floor
+from preemption_planner.solver.cpsat.lexicographic import Term
+from preemption_planner.solver.cpsat.logic import Literal, Load, negated
+from preemption_planner.solver.cpsat.objective import VictimClass, budget_losses
+from preemption_planner.solver.joint.exact.variables import Eviction, Variables, asked, freed
+from preemption_planner.solver.joint.problem import AskClass
+
+
+class RightsModel:
+    def __init__(self, v: Variables) -> None:
+        self.v, self.logic, self.state, self.waived = v, v.logic, v.state, v.joint.waived
+        self.preempting: dict[AskClass, dict[int, Term]] = {}
+        for place in v.places:
+            if place.preempting:
+                self.preempting.setdefault(place.ask_class, {})[place.node] = place.preempting
+        self.budgets = (
+            {} if Rule.BUDGET in self.waived else budget_losses(v.joint.cost_function, v.victim_classes)
+        )
+        self.reach = {ask_class: list(self._reach(ask_class)) for ask_class in self.preempting}
+        self.far_reaching = [ask_class for ask_class, reach in self.reach.items() if reach]
+
+    def constrain(self) -> None:
+        for ask_class, counts in self.preempting.items():
+            self.v.deadline.check()
+            self._qualify(ask_class, counts)
+        for victim_class in self.v.victim_classes:
+            self.v.deadline.check()
+            self.logic.imply(
+                self.logic.flag([victim_class.count]), [self.logic.any_of(self._answerable(victim_class))]
+            )
+
+    def _preempts(self, ask_class: AskClass) -> Literal:
+        return self.logic.flag(list(self.preempting[ask_class].values()))
+
+    def _claim(self, ask_class: AskClass) -> Literal:
+        if ask_class.ask.required_node or Rule.CLAIM in self.waived:
+            return True
+        if (claim := claim_of(self.state, ask_class.ask.queue)) is None:
+            return False
+
+        def within(name: str) -> Literal:
+            return self.logic.once(
+                ("claim", claim.queue, name),
+                lambda: self.logic.at_most(asked(self.v.under[claim.queue], name), claim.left[name]),
+            )
+
+        return self.logic.all_of(within(name) for name in ask_class.ask.resources if name in claim.limit)
+
+    def _floor(self, floor: Floor) -> Literal:
+        def build() -> Literal:
+            lost = self.v.lost_in(floor.queue or ROOT, floor.user)
+            return self.logic.any_of(
+                self.logic.at_most(freed(lost, name), slack) for name, slack in floor.slack
+            )
+
+        return self.logic.once(floor, build)
+
+    def _entitled(self, ask_class: AskClass, row: int) -> Literal:
+        """What else must hold for a permitted allocation to be a candidate of these asks."""
+        victim = self.state.table.rows[row]
+        if not (ask_class.sharing and victim.queue == ask_class.ask.queue):
+            return self.logic.once(("claim", ask_class), lambda: self._claim(ask_class))
+        floor = ask_class.floors.get((victim.queue, victim.user))
+        return floor is None or not floor.binds(row) or self._floor(floor)
+
+    def _is_candidate(self, ask_class: AskClass, row: int) -> bool:
+        size = self.state.table.rows[row].resources
+        return bool(ask_class.permitted[row]) and not ask_class.ask.resources.keys().isdisjoint(size)
+
+    def _own(self, ask_class: AskClass, evictions: Sequence[Eviction]) -> Iterator[Eviction]:
+        """The evictions that are its candidates, each counted only while it is entitled to them."""
+        for eviction in evictions:
+            if not self._is_candidate(ask_class, eviction.row):
+                continue
+            # Outside a shared leaf, a preempting ask has its claim, which is all that entitles it.
+            gate = not ask_class.sharing or self._entitled(ask_class, eviction.row)
+            if gate is True:
+                yield eviction
+            elif gate is not False:
+                counted = self.logic.count(eviction.count.top)
+                self.logic.model.add(counted.var <= eviction.count.var)
+                self.logic.model.add(counted.var <= counted.top * gate)
+                yield Eviction(eviction.row, eviction.victim, counted)
+
+    def _qualify(self, ask_class: AskClass, counts: dict[int, Term]) -> None:
+        v, logic, ask = self.v, self.logic, ask_class.ask
+        grounds = [self._claim(ask_class)]
+        if ask_class.sharing and grounds[0] is not True:
+            in_leaf = self._own(ask_class, v.lost_under.get(ask.queue, ()))
+            grounds.append(logic.at_least([(eviction.count, 1) for eviction in in_leaf], 1))
+        logic.imply(self._preempts(ask_class), grounds)
+        for demand in ask_class.eligibility.demands:
+            if demand.rule is Rule.QUEUE_MAX:
+                own = freed(self._own(ask_class, v.lost_under.get(demand.queue, ())), demand.kind)
+                logic.require_at_most(negated(own), -demand.amount, self._preempts(ask_class))
+        for node, count in counts.items() if Rule.ROOM not in self.waived else ():
+            evictions = list(self._own(ask_class, v.lost_on.get(node, ())))
+            for name, room in self.state.free_on(node, ask.resources).items():
+                # A victim larger than the need counts as the need, which tightens the relaxation.
+                if (need := ask.resources[name] - room) > 0:
+                    load: Load = [(term, min(amount, need)) for term, amount in freed(evictions, name)]
+                    logic.require_at_most([(self._as_term(count), need), *negated(load)], 0)
+
+    def _as_term(self, count: Term) -> Term:
+        flag = self.logic.flag([count])
+        assert not isinstance(flag, bool)
+        return Term(flag, 1)
+
+    def _reach(self, ask_class: AskClass) -> Iterator[tuple[str, str | None, Literal]]:
+        """The queues, or its user's part of one, where it preempts for room that the plan lacks."""
+        for quota in () if ask_class.ask.required_node else ask_class.eligibility.quotas:
+            left = quota.room.left if quota.freed_by_victims else {}
+            over = self.logic.any_of(
+                self._over(quota, name) for name in ask_class.ask.resources if name in left
+            )
+            if over is not False:
+                yield quota.room.queue, quota.room.user, self.logic.all_of([over, self._preempts(ask_class)])
+
+    def _over(self, quota: Quota, name: str) -> Literal:
+        return self.logic.once(
+            (quota, name),
+            lambda: self.logic.at_least(asked(self.v.covered_by(quota), name), quota.room.left[name] + 1),
+        )
+
+    def _answerable(self, victim_class: VictimClass) -> Iterator[Literal]:
+        """For each class, that it has both a use for the victims and the right to all of it."""
+        uses: dict[AskClass, list[Literal]] = {}
+        for row in victim_class.rows:
+            victim, node = self.state.table.rows[row], int(self.state.node[row])
+            for place in self.v.on_node.get(node, ()):
+                if place.preempting and self._is_candidate(place.ask_class, row):
+                    uses.setdefault(place.ask_class, []).append(self.logic.flag([place.preempting]))
+            for ask_class in self.far_reaching:
+                for path, user, pressed in (
+                    self.reach[ask_class] if self._is_candidate(ask_class, row) else ()
+                ):
+                    if self.state.tree.is_under(victim.queue, path) and user in (None, victim.user):
+                        uses.setdefault(ask_class, []).append(pressed)
+        by_condition: dict[int | bool, tuple[Literal, list[Literal]]] = {}
+        for ask_class, reasons in uses.items():
+            if all(ask_class.takeable[row] for row in victim_class.rows):
+                right = self.logic.all_of(
+                    c for row in victim_class.rows for c in self._conditions(ask_class, row)
+                )
+                if right is not False:
+                    by_condition.setdefault(-1 if right is True else right.index, (right, []))[1].extend(
+                        reasons
+                    )
+        for right, reasons in by_condition.values():
+            yield self.logic.all_of([right, self.logic.any_of(reasons)])
+
+    def _conditions(self, ask_class: AskClass, row: int) -> Iterator[Literal]:
+        if ask_class.sharing:
+            yield self._entitled(ask_class, row)
+        for queue in self.state.tree.chain(self.state.table.rows[row].queue):
+            if floor := ask_class.floors.get((queue.path, None)):
+                yield self._floor(floor)
+        if self.budgets and not ask_class.ask.required_node:
+            yield from map(self._budget, self.state.budgets_of.get(row, ()))
+
+    def _budget(self, number: int) -> Literal:
+        def build() -> Literal:
+            kept = self.logic.model.new_bool_var("")
+            allowed = self.state.budget_left[number]
+            self.logic.model.add(self.budgets[number].expr <= allowed).only_enforce_if(kept)
+            return kept
+
+        return self.logic.once(("budget", number), build)

@@ -1,0 +1,119 @@
+"""Which choices a model may make: all of them, or those of a neighbourhood with the rest held fixed."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from preemption_planner.models.amounts import total
+from preemption_planner.models.index.arrays import Mask
+from preemption_planner.models.rule_names import Rule
+from preemption_planner.rules.constraints import Quota, pods_under
+from preemption_planner.rules.problem import whole_gangs
+from preemption_planner.solver.joint.problem import AskClass, Assignment, JointProblem
+
+# Victims on other nodes that a neighbourhood may use to make room under a queue's max.
+MOST_REMOTE = 150
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Counts of asks that must stay, and places where more may go, by class and node number.
+
+    A unit is the rows of one allocation or of a whole gang.
+    """
+
+    fixed_asks: dict[tuple[AskClass, int], int]
+    places: list[tuple[AskClass, int]]
+    fixed_units: list[list[int]]
+    open_units: list[list[int]]
+
+    @property
+    def size(self) -> int:
+        return len(self.places) + len(self.open_units)
+
+
+def units_of(joint: JointProblem, rows: Collection[int]) -> list[list[int]]:
+    """The units that these rows belong to, with all their live members."""
+    state = joint.state
+    units: dict[int, list[int]] = {}
+    for row in sorted(rows):
+        key = None if Rule.GANG in joint.waived else state.table.rows[row].gang_key
+        members = [mate for mate in state.table.gangs[key] if state.live[mate]] if key else []
+        units.setdefault((members or [row])[0], members or [row])
+    return list(units.values())
+
+
+def _remote(joint: JointProblem, ask_class: AskClass, asked: Callable[[Quota], dict[str, int]]) -> Mask:
+    """Allocations that could count for these asks from any node, if all asks were placed."""
+    reach = np.zeros(len(joint.state.table), np.bool_)
+    for quota in () if ask_class.ask.required_node else ask_class.eligibility.quotas:
+        if quota.freed_by_victims and quota.room.exceeded_by(asked(quota)).keys() & ask_class.ask.resources:
+            reach |= pods_under(joint.state, quota.room.queue, quota.room.user)
+    return reach
+
+
+def _candidates(joint: JointProblem, classes: Sequence[AskClass], nodes: Mask) -> tuple[Mask, Mask]:
+    """What the classes could take on these nodes, and from anywhere."""
+    state = joint.state
+    asked = cache(lambda quota: total(ask.resources for ask in joint.asks if quota.covers(ask)))
+    local, remote = np.zeros((2, len(state.table)), np.bool_)
+    for ask_class in (ask_class for ask_class in classes if ask_class.may_preempt):
+        takeable = ask_class.takeable & state.table.has_any(frozenset(ask_class.ask.resources))
+        if state.table.gangs and Rule.GANG not in joint.waived:
+            takeable &= whole_gangs(state, state.live & ~ask_class.takeable)
+        local |= takeable & (nodes & ask_class.nodes)[state.node]
+        remote |= takeable & _remote(joint, ask_class, asked)
+    return local, remote
+
+
+def _places(classes: Sequence[AskClass], nodes: Mask) -> list[tuple[AskClass, int]]:
+    return [
+        (ask_class, node)
+        for ask_class in classes
+        for node in np.flatnonzero(ask_class.nodes & nodes).tolist()
+    ]
+
+
+def everything(joint: JointProblem, largest: int) -> Scope | None:
+    """None if it would be larger than `largest`."""
+    if sum(int(ask_class.nodes.sum()) for ask_class in joint.placeable) > largest:
+        return None
+    nodes = np.ones(len(joint.state.nodes), np.bool_)
+    rows = np.flatnonzero(np.logical_or(*_candidates(joint, joint.placeable, nodes)))
+    if Rule.GANG not in joint.waived:
+        rows = rows[np.unique(joint.state.table.unit[rows], return_index=True)[1]]
+    if len(rows) > largest:
+        return None
+    return Scope({}, _places(joint.placeable, nodes), [], units_of(joint, rows.tolist()))
+
+
+def given_victims(joint: JointProblem, rows: Collection[int], nodes: Mask) -> Scope:
+    return Scope({}, _places(joint.placeable, nodes), units_of(joint, rows), [])
+
+
+def neighbourhood(
+    joint: JointProblem,
+    assignment: Assignment,
+    nodes: Mask,
+    waiting: Sequence[AskClass],
+    rng: np.random.Generator,
+) -> Scope:
+    """Reopen all that an assignment does on some nodes, for the asks there and some that it leaves out."""
+    state = joint.state
+    fixed = Counter(
+        (joint.class_of[key], node) for key, node in assignment.placements.items() if not nodes[node]
+    )
+    moving = (joint.class_of[key] for key, node in assignment.placements.items() if nodes[node])
+    classes = list(dict.fromkeys([*moving, *waiting]))
+    local, remote = _candidates(joint, classes, nodes)
+    held = {node for _, node in fixed}
+    kept = [unit for unit in units_of(joint, assignment.rows) if all(state.node[row] in held for row in unit)]
+    rows = {*np.flatnonzero(local).tolist(), *assignment.rows}
+    if len(far := np.flatnonzero(remote & ~local)):
+        largeness = joint.cost_function.column("resources")[far] * rng.uniform(0.5, 1, len(far))
+        rows.update(far[np.argsort(-largeness)[:MOST_REMOTE]].tolist())
+    rows.difference_update(row for unit in kept for row in unit)
+    return Scope(dict(fixed), _places(classes, nodes), kept, units_of(joint, rows))

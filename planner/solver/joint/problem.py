@@ -1,0 +1,239 @@
+"""Many asks as the planner sees them: classes of interchangeable asks, and how assignments are ranked."""
+
+from collections import Counter
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from preemption_planner.checker.check import faults_in
+from preemption_planner.models.decision import Decision
+from preemption_planner.models.entries import Ask
+from preemption_planner.models.index.arrays import Mask, summed
+from preemption_planner.models.index.queue_tree import ROOT
+from preemption_planner.models.index.state import ClusterState
+from preemption_planner.models.plan import Objective, Status
+from preemption_planner.models.policy.scope import cancelled_by, kept_off_by, noted_priorities
+from preemption_planner.models.policy.shares import sharing_of
+from preemption_planner.models.question import Question
+from preemption_planner.models.rule_names import NONE_WAIVED, Rule, Waived
+from preemption_planner.rules.cost import CostFunction, Key
+from preemption_planner.rules.eligibility import AskEligibility
+from preemption_planner.rules.floors import Floor
+from preemption_planner.rules.registry import RULES, joint_key
+
+REQUIRED = "required"
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """Node numbers by ask id, and the victims' rows."""
+
+    placements: Mapping[str, int] = field(default_factory=dict)
+    rows: tuple[int, ...] = ()
+
+    def plus(self, other: "Assignment") -> "Assignment":
+        return Assignment({**self.placements, **other.placements}, self.rows + other.rows)
+
+
+class AskClass:
+    """Interchangeable asks, oldest first."""
+
+    def __init__(self, joint: "JointProblem", asks: list[Ask]) -> None:
+        self.joint, self.asks, self.ask = joint, asks, asks[0]
+        self.eligibility = AskEligibility(joint.state, self.ask, joint.waived)
+        self.may_preempt = joint.may_evict and not self.eligibility.preemption_denied_by
+        self.sharing = sharing_of(joint.state, self.ask)
+        self.rank = noted_priorities(joint.state.tree, self.ask)[ROOT]
+
+    @property
+    def urgency(self) -> tuple[bool, int]:
+        return bool(self.ask.required_node), self.rank
+
+    @cached_property
+    def _victims(self) -> tuple[Mask, Mask]:
+        state, waived = self.joint.state, self.joint.waived
+        permitted = (state.present if Rule.ALREADY_PREEMPTED in waived else state.live) & self.may_preempt
+        permitted[list(self.joint.spared)] = False
+        takeable = permitted.copy()
+        for name, mask in self.eligibility.victim_filters().items() if self.may_preempt else ():
+            takeable &= mask
+            permitted &= RULES[name].limits_totals or mask
+        return permitted, takeable
+
+    @cached_property
+    def floors(self) -> dict[tuple[str | None, str | None], Floor]:
+        """By queue and user."""
+        return {(floor.queue, floor.user): floor for floor in self.eligibility.floors}
+
+    @property
+    def permitted(self) -> Mask:
+        """Allocations that meet its conditions on a victim, floors aside."""
+        return self._victims[0]
+
+    @property
+    def takeable(self) -> Mask:
+        """Those of them that no floor rules out by themselves."""
+        return self._victims[1]
+
+    @cached_property
+    def nodes(self) -> Mask:
+        """Where it could run with every candidate gone and every planned ask's reservation released."""
+        joint, state, ask = self.joint, self.joint.state, self.ask
+        allowed = self.eligibility.nodes(ignoring=Rule.RESERVATION)
+        for node in state.reservations:
+            if any(holder.id not in joint.class_of for holder in self.in_the_way(node)):
+                allowed[state.node_number[node]] = False
+        for name, amount in ask.resources.items() if Rule.ROOM not in joint.waived else ():
+            freed = summed(state.node, state.table.size(name) * self.permitted, len(state.nodes))
+            allowed &= state.free(name) + freed >= amount
+        for demand in self.eligibility.demands:
+            if demand.rule is Rule.QUEUE_MAX:
+                freeable = state.table.size(demand.kind)[self.permitted & demand.scope(state)].sum()
+                allowed &= freeable >= demand.amount
+        return allowed
+
+    def in_the_way(self, node: str) -> list[Ask]:
+        """Asks whose reservation keeps it off a node unless they are placed."""
+        return [] if Rule.RESERVATION in self.joint.waived else kept_off_by(self.joint.state, self.ask, node)
+
+
+class JointProblem:
+    """`asks` are oldest first. With `may_evict` false, they only get the room that is free."""
+
+    def __init__(
+        self,
+        state: ClusterState,
+        asks: Sequence[Ask],
+        objective: Objective | None,
+        *,
+        spared: Sequence[int] = (),
+        waived: Waived = NONE_WAIVED,
+        may_evict: bool = True,
+    ) -> None:
+        self.state, self.asks, self.objective = state, asks, objective
+        self.spared, self.waived, self.may_evict = spared, waived, may_evict
+        self.question = Question(asks=tuple(ask.id for ask in asks))
+        self.cost_function = CostFunction(
+            state, objective, soft_budgets=any(ask.required_node for ask in asks)
+        )
+        alike: dict[Hashable, list[Ask]] = {}
+        for ask in asks:
+            alike.setdefault(joint_key(state, ask), []).append(ask)
+        self.classes = [AskClass(self, members) for members in alike.values()]
+        self.class_of = {ask.id: ask_class for ask_class in self.classes for ask in ask_class.asks}
+        self.age = {ask.id: number for number, ask in enumerate(asks)}
+        self.gangs: dict[Hashable, list[AskClass]] = {}
+        for ask_class in self.classes:
+            if ask_class.ask.gang and Rule.GANG not in waived:
+                self.gangs.setdefault(ask_class.ask.gang_key, []).append(ask_class)
+        for members in self.gangs.values():
+            ripe, rank = (
+                all(Rule.RIPE not in k.eligibility.preemption_denied_by for k in members),
+                min(k.rank for k in members),
+            )
+            for ask_class in members:
+                ask_class.may_preempt, ask_class.rank = ask_class.may_preempt and ripe, rank
+        self.ranks: list[str | int] = [
+            REQUIRED,
+            *sorted({ask_class.rank for ask_class in self.classes}, reverse=True),
+        ]
+
+    def mates(self, ask_class: AskClass) -> list[AskClass]:
+        return self.gangs.get(ask_class.ask.gang_key, [ask_class])
+
+    @cached_property
+    def placeable(self) -> list[AskClass]:
+        """The classes that some plan might place."""
+        return [
+            ask_class for ask_class in self.classes if all(mate.nodes.any() for mate in self.mates(ask_class))
+        ]
+
+    def pool(self, classes: Iterable[AskClass]) -> Mask:
+        """What one or another of these classes could take."""
+        pool = np.zeros(len(self.state.table), np.bool_)
+        for ask_class in classes:
+            pool |= ask_class.takeable
+        return pool
+
+    def turns(self, asks: Iterable[Ask]) -> list[list[Ask]]:
+        """Single asks and whole gangs, most urgent first."""
+        groups: dict[Hashable, list[Ask]] = {}
+        for ask in asks:
+            groups.setdefault(ask.gang_key if ask.gang_key in self.gangs else ask.id, []).append(ask)
+        return sorted(
+            groups.values(), key=lambda asks: max(self.class_of[a.id].urgency for a in asks), reverse=True
+        )
+
+    @cached_property
+    def line(self) -> list[Ask]:
+        """All the asks, most urgent first."""
+        return [ask for turn in self.turns(self.asks) for ask in turn]
+
+    def unplaced(self, placed: Container[str]) -> tuple[int, ...]:
+        """How many asks are left out: of those with a required node, then of each priority from the top."""
+        left: Counter[str | int] = Counter()
+        for ask in self.asks:
+            if ask.id not in placed:
+                left[self.class_of[ask.id].rank] += 1
+                left[REQUIRED] += bool(ask.required_node)
+        return tuple(left[name] for name in self.ranks)
+
+    def key(self, assignment: Assignment) -> Key:
+        return (*self.unplaced(assignment.placements), *self.cost_function.key(assignment.rows))
+
+    def tie_key(self, assignment: Assignment) -> Key:
+        return (*self.cost_function.tie_key(assignment.rows), len(self.decision(assignment).cancelled))
+
+    def best(self, *assignments: Assignment) -> Assignment:
+        return min(assignments, key=lambda d: (self.key(d), sum(self.age[key] for key in d.placements)))
+
+    def oldest_first(self, assignment: Assignment) -> Assignment:
+        """The same plan, with each class's places given to its oldest asks."""
+        nodes: dict[AskClass, list[int]] = {}
+        for key, node in assignment.placements.items():
+            nodes.setdefault(self.class_of[key], []).append(node)
+        places = {
+            a.id: node
+            for ask_class in nodes
+            for a, node in zip(ask_class.asks, sorted(nodes[ask_class]), strict=False)
+        }
+        return replace(
+            assignment, placements={ask.id: places[ask.id] for ask in self.asks if ask.id in places}
+        )
+
+    def decision(self, assignment: Assignment) -> Decision:
+        state = self.state
+        placements = {key: state.nodes[node].id for key, node in assignment.placements.items()}
+        lost = (cancelled_by(state, state.asks[key], node) for key, node in placements.items())
+        cancelled = {key for keys in lost for key in keys} - placements.keys()
+        status: Status = (
+            "preempt" if assignment.rows else "fits" if placements or not self.asks else "blocked"
+        )
+        victims = tuple(state.table.rows[row].id for row in assignment.rows)
+        return Decision(status, placements, victims, tuple(sorted(cancelled)))
+
+    def is_legal(self, assignment: Assignment, *, whole_gangs: bool = True) -> bool:
+        """An assignment's victims are always whole gangs, but its asks may not be yet."""
+        excused = self.waived if whole_gangs else self.waived | {Rule.GANG}
+        return all(
+            fault.rule in excused for fault in faults_in(self.state, self.question, self.decision(assignment))
+        )
+
+    def without_gangs(self, assignment: Assignment, gangs: Container[Hashable]) -> Assignment | None:
+        """The assignment less these gangs of asks and the victims on their nodes alone, if that is legal."""
+        state = self.state
+        kept = {
+            key: node for key, node in assignment.placements.items() if state.asks[key].gang_key not in gangs
+        }
+        rows = np.array(assignment.rows, np.int64)
+        units = state.table.unit[rows]
+        needed = np.isin(units, units[np.isin(state.node[rows], list(kept.values()))])
+        rest = Assignment(kept, tuple(rows[needed].tolist()))
+        return rest if self.is_legal(rest) else None
+
+    def rows_of_apps(self, apps: set[str]) -> list[int]:
+        numbers, app = self.state.table.apps
+        running = [numbers[name] for name in apps if name in numbers]
+        return np.flatnonzero(np.isin(app, running)).tolist() if running else []

@@ -1,0 +1,1 @@
+"""The least-cost victims for one ask, node or queue."""

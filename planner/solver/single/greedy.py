@@ -1,0 +1,110 @@
+"""The greedy rule: take the most useful of the cheapest kind of unit, then give back what is not needed."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from preemption_planner.models.index.arrays import Floats
+from preemption_planner.models.rule_names import Rule
+from preemption_planner.rules.cost import FLAGS, FRACTIONAL
+from preemption_planner.rules.floors import Floor, FloorUsage
+from preemption_planner.solver.single.cover import Cover
+
+
+class FloorTracker:
+    """What the units taken so far have cost each floor."""
+
+    def __init__(self, *, keep_soft_budgets: bool = False) -> None:
+        self._keep_soft_budgets = keep_soft_budgets
+        self._taken: dict[Floor, tuple[tuple[int, ...], bool]] = {}
+
+    def take(self, usages: Sequence[FloorUsage]) -> bool:
+        """Add a unit, unless that would break a floor."""
+        after = {}
+        for usage in usages:
+            floor, load = usage.floor, usage.load
+            binds = usage.binds or (self._keep_soft_budgets and floor.rule is Rule.BUDGET)
+            if before := self._taken.get(floor):
+                load, binds = tuple(map(int.__add__, load, before[0])), binds or before[1]
+            if binds and all(map(int.__gt__, load, floor.amounts)):
+                return False
+            after[floor] = load, binds
+        self._taken.update(after)
+        return True
+
+
+def greedy(cover: Cover, direction: Floats | None = None, first: Sequence[int] = ()) -> list[int] | None:
+    """Legal units that meet the need, or None if the rule finds none.
+
+    `direction` weights the rows. The positions in `first` are taken before any other.
+    """
+    soft = "over_budget" in cover.candidates.cost_function.levels
+    for keep_soft_budgets in (True, False) if soft else (False,):
+        taken, met = take(cover, FloorTracker(keep_soft_budgets=keep_soft_budgets), direction, first)
+        if met:
+            return give_back(cover, taken)
+    return None
+
+
+def _tiers(cover: Cover) -> Floats:
+    """Equal for units of one kind, and lower for a cheaper kind."""
+    tier = np.zeros(len(cover.units))
+    for level in cover.candidates.cost_function.levels:
+        if level in FLAGS:
+            tier = tier * 64 + np.minimum(cover.weight(level), 63)
+        elif level == "top_priority":
+            tier = tier * 2**33 + cover.weight(level)
+    return tier
+
+
+def _prices(cover: Cover) -> Floats:
+    level = next((name for name in cover.candidates.cost_function.levels if name in FRACTIONAL), "victims")
+    return np.maximum(cover.weight(level), 1e-100)
+
+
+def take(
+    cover: Cover, tracker: FloorTracker, direction: Floats | None = None, first: Sequence[int] = ()
+) -> tuple[list[int], bool]:
+    """The positions taken, and whether they meet the need."""
+    usages, units = cover.candidates.problem.usages, cover.units.tolist()
+    tiers, prices = _tiers(cover), _prices(cover)
+    taken = [position for position in first if tracker.take(usages(units[position]))]
+    left = np.maximum(cover.need - cover.gives[taken].sum(axis=0), 0)
+    available = np.ones(len(units), np.bool_)
+    available[list(first)] = False
+    # Rows are few and units many, and numpy is quick only along the last axis.
+    by_row = np.ascontiguousarray(cover.gives.T)
+    helps = by_row > 0
+    while left.any():
+        pool = np.flatnonzero(available & helps[left > 0].any(axis=0))
+        if not len(pool):
+            return taken, False
+        pool = pool[tiers[pool] == tiers[pool].min()]
+        useful = np.minimum(by_row.take(pool, axis=1), left[:, None]) / np.maximum(left, 1)[:, None]
+        score = useful.sum(axis=0) if direction is None else ((direction + 1e-6) * left / cover.need) @ useful
+        # Where thousands must go, many are taken between two rankings.
+        wanted = max(1, int(0.2 / useful.max()))
+        ranked, before = pool[np.argsort(-score / prices[pool], kind="stable")], len(taken)
+        tried = 0
+        for tried, position in enumerate(map(int, ranked), 1):  # noqa: B007
+            if tracker.take(usages(units[position])):
+                taken.append(position)
+                if len(taken) - before == wanted:
+                    break
+        available[ranked[:tried]] = False
+        left = np.maximum(left - cover.gives[taken[before:]].sum(axis=0), 0)
+    return taken, True
+
+
+def give_back(cover: Cover, taken: list[int]) -> list[int]:
+    """The units that are still needed once the dearest needless ones are spared."""
+    gives = cover.gives[taken]
+    spare = np.maximum(gives.sum(axis=0) - cover.need, 0).tolist()
+    kept = []
+    order = np.lexsort([np.array(taken), _prices(cover)[taken], _tiers(cover)[taken]])[::-1]
+    for unit, amounts in zip(cover.units[taken][order].tolist(), gives[order].tolist(), strict=True):
+        if all(map(int.__le__, amounts, spare)):
+            spare = list(map(int.__sub__, spare, amounts))
+        else:
+            kept.append(unit)
+    return kept

@@ -1,0 +1,170 @@
+"""One cover as a CP-SAT model."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from ortools.sat.python import cp_model
+
+from preemption_planner.rules.cost import FRACTIONAL, Key, padded
+from preemption_planner.rules.floors import Floor, FloorUsage
+from preemption_planner.solver.cpsat.lexicographic import Level, Solved, Term, hint, minimise, weighted
+from preemption_planner.solver.cpsat.objective import VictimClass, cost_levels, cost_signature
+from preemption_planner.solver.deadline import Deadline
+from preemption_planner.solver.single.cover import Cover
+
+# Building and loading a model take about this long for each unit, and neither can be interrupted.
+SECONDS_PER_UNIT = 100e-6
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """`finished` means that nothing in the cover is cheaper than `units`, or than the key to beat."""
+
+    units: list[int] | None
+    finished: bool
+    bound: Key = ()
+
+
+def scaled(terms: Sequence[Term], amounts: Sequence[int]) -> tuple[Level, int]:
+    """A sum divided by the amounts' common divisor, which keeps bytes small, and that divisor."""
+    divisor = math.gcd(*amounts) or 1
+    return weighted(terms, [amount // divisor for amount in amounts]), divisor
+
+
+class CoverModel:
+    def __init__(self, cover: Cover, levels: Sequence[str], deadline: Deadline) -> None:
+        self.cover, self.levels, self.model = cover, levels, cp_model.CpModel()
+        problem, cost_function = cover.candidates.problem, cover.candidates.cost_function
+        alike: dict[tuple[tuple[int, ...], tuple[FloorUsage, ...], Hashable], list[int]] = {}
+        for number, (unit, gives) in enumerate(zip(cover.units.tolist(), cover.gives.tolist(), strict=True)):
+            if number % 512 == 511 and deadline.left < SECONDS_PER_UNIT * len(cover.units):
+                raise TimeoutError
+            tag = cost_signature(cost_function, levels, problem.members(unit))
+            alike.setdefault((tuple(gives), tuple(problem.usages(unit)), tag), []).append(unit)
+        self.gives = [gives for gives, _, _ in alike] + [aggregate.gives for aggregate in cover.aggregates]
+        groups = [
+            *alike.values(),
+            *([aggregate.cheapest] * aggregate.copies for aggregate in cover.aggregates),
+        ]
+        self.victim_classes = [
+            self._victim_class(units, gives) for units, gives in zip(groups, self.gives, strict=True)
+        ]
+        self.floors: dict[Floor, list[tuple[Term, FloorUsage]]] = {}
+        for (_, usages, _), victim_class in zip(alike, self.victim_classes, strict=False):
+            for usage in usages:
+                self.floors.setdefault(usage.floor, []).append((victim_class.count, usage))
+
+    def _victim_class(self, units: list[int], gives: Sequence[int]) -> VictimClass:
+        # More than would meet every row that they count towards is never needed.
+        useful = max(
+            -(-need // amount) for need, amount in zip(self.cover.need.tolist(), gives, strict=True) if amount
+        )
+        top = min(len(units), useful)
+        return VictimClass(
+            units,
+            self.cover.candidates.problem.members(units[0]),
+            Term(self.model.new_int_var(0, top, ""), top),
+        )
+
+    def freed(self, row: int) -> tuple[Level, int]:
+        return scaled(
+            [victim_class.count for victim_class in self.victim_classes], [gives[row] for gives in self.gives]
+        )
+
+    def meet_needs(self) -> None:
+        for row, need in enumerate(self.cover.need.tolist()):
+            freed, divisor = self.freed(row)
+            self.model.add(freed.expr >= -(-need // divisor))
+
+    def keep_floor(self, floor: Floor, enforced_by: Sequence[cp_model.LiteralT] = ()) -> None:
+        model, under = self.model, self.floors[floor]
+        binding = [term.var for term, usage in under if usage.binds]
+        limits = []
+        for column, (_, slack) in enumerate(floor.slack):
+            lost, divisor = scaled([term for term, _ in under], [usage.load[column] for _, usage in under])
+            if lost.top <= slack // divisor:
+                return
+            limits.append(lost.expr <= slack // divisor)
+        if len(binding) < len(under) or not limits:
+            limits.append(cp_model.LinearExpr.sum(binding) == 0)
+        if len(limits) == 1:
+            model.add(limits[0]).only_enforce_if(enforced_by)
+        elif binding:
+            choices = [model.new_bool_var("") for _ in limits]
+            model.add_bool_or(choices).only_enforce_if(enforced_by)
+            for limit, choice in zip(limits, choices, strict=True):
+                model.add(limit).only_enforce_if(choice)
+
+    def keep_floors(self) -> None:
+        for floor in self.floors:
+            self.keep_floor(floor)
+
+    def costs(self) -> list[Level]:
+        cost_function = self.cover.candidates.cost_function
+        return [
+            part
+            for name in self.levels
+            for part in cost_levels(self.model, cost_function, name, self.victim_classes)
+        ]
+
+    def start_from(self, units: Sequence[int]) -> None:
+        taken = set(units)
+        counts = {
+            b.count.var.index: min(b.count.top, len(taken.intersection(b.units))) for b in self.victim_classes
+        }
+        hint(self.model, counts)
+
+    def chosen(self, solved: Solved) -> list[int] | None:
+        if solved.values is None:
+            return None
+        return [
+            unit
+            for victim_class in self.victim_classes
+            for unit in victim_class.units[: solved[victim_class.count.var]]
+        ]
+
+
+def whole_levels(levels: Sequence[str]) -> int:
+    """How many leading levels have the same value in the model as in a key."""
+    return len(list(takewhile(lambda level: level not in (*FRACTIONAL, "top_priority"), levels)))
+
+
+def solve_cover(
+    cover: Cover,
+    deadline: Deadline,
+    *,
+    bound: Key,
+    beat: Key | None,
+    work: float = math.inf,
+    start: Sequence[int] = (),
+    ties: bool = False,
+) -> Attempt:
+    """Look for units cheaper than `beat`; with `ties`, for the best tie-break among those as cheap."""
+    cost_function = cover.candidates.cost_function
+    whole = whole_levels(cost_function.levels)
+    ceiling = [int(figure) for figure in (beat or ())[:whole]]
+    # Where bound and ceiling agree, any plan of interest has exactly that figure.
+    settled = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(bound, ceiling, strict=False))))
+    for level, figure in zip(cost_function.levels[:settled], ceiling, strict=False):
+        if level != "apps":
+            cover = cover.only((cover.weight(level) <= figure).nonzero()[0])
+    if ceiling and whole == len(cost_function.levels) and not ties:
+        ceiling[-1] -= 1
+    try:
+        built = CoverModel(cover, cost_function.levels + (cost_function.ties if ties else ()), deadline)
+    except TimeoutError:
+        return Attempt(None, False)
+    built.meet_needs()
+    built.keep_floors()
+    costs = built.costs()
+    for cost, figure in zip(costs[:settled], ceiling, strict=False):
+        built.model.add(cost.expr <= figure)
+    if settled < whole and bound and bound[settled] < math.inf:
+        built.model.add(costs[settled].expr >= int(bound[settled]))
+    if start:
+        built.start_from(start)
+    solved = minimise(built.model, costs[settled:], deadline, work=work, ceiling=ceiling[settled:])
+    least = padded(cost_function.levels, [*ceiling[:settled], *solved.floor][:whole])
+    return Attempt(built.chosen(solved), solved.finished, least)

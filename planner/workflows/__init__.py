@@ -1,0 +1,1 @@
+"""Jobs that build on plans: what-if, minimizing, anonymizing and Eviction objects."""

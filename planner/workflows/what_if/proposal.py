@@ -1,0 +1,102 @@
+"""A proposed change, and the snapshot that it would give."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from preemption_planner.models.amounts import Amounts, lacking, parse_amounts, parse_size, phrase
+from preemption_planner.models.entries import Ask, Node
+from preemption_planner.models.errors import InputError, quoted, suggestion
+from preemption_planner.models.index.state import state_of
+from preemption_planner.models.policy.questions import pose
+from preemption_planner.models.readers.queues.config_files import Queues, read_setup
+from preemption_planner.models.readers.queues.reconfigure import reconfigured
+from preemption_planner.models.readers.statedump.assumed_tolerations import TolerationGuesser
+from preemption_planner.models.readers.text.notes import at
+from preemption_planner.models.snapshot import Snapshot
+from preemption_planner.models.text import listed
+from preemption_planner.models.times import human_duration
+from preemption_planner.models.validation import validate
+
+NEW_POD = "new-pod"
+
+
+@dataclass(frozen=True)
+class Proposal:
+    queues: Queues | None = None
+    partition: str | None = None
+    shrink: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    submit: Mapping[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.shrink, Mapping) or not isinstance(self.submit, Mapping | None):
+            raise InputError("shrink maps nodes to amounts, and submit is a mapping of an ask's fields")
+        if not self.changes_cluster and self.submit is None:
+            raise InputError(
+                "nothing is proposed: give a queue configuration, a node to shrink or a pod to submit"
+            )
+
+    @property
+    def changes_cluster(self) -> bool:
+        return self.queues is not None or bool(self.shrink)
+
+    def applied_to(self, snapshot: Snapshot) -> Snapshot:
+        setup = None if self.queues is None else read_setup(self.queues)
+        if setup:
+            snapshot = reconfigured(snapshot, setup, self.partition)
+        if self.shrink:
+            snapshot = _with_smaller_nodes(snapshot, self.shrink)
+        if self.submit is None:
+            return snapshot
+        with at("submit"):
+            snapshot = _with_new_pods(snapshot, self.submit, limits_known=setup is not None)
+        # Once more, since the new application may be beyond `maxapplications`.
+        return reconfigured(snapshot, setup, self.partition) if setup else snapshot
+
+
+def _with_smaller_nodes(snapshot: Snapshot, sizes: Mapping[str, Mapping[str, Any]]) -> Snapshot:
+    for name in sizes:
+        pose(state_of(snapshot), node=name)
+    nodes = tuple(_shrunk(node, sizes[node.id]) if node.id in sizes else node for node in snapshot.nodes)
+    return snapshot.model_copy(update={"nodes": nodes})
+
+
+def _shrunk(node: Node, size: Mapping[str, Any]) -> Node:
+    with at(f"shrink {node.id}"):
+        amounts = parse_amounts(size)
+        for kind in amounts.keys() - node.capacity.keys():
+            raise InputError(f"it has no {quoted(kind)}{suggestion(kind, node.capacity)}")
+        for kind in lacking(amounts, node.capacity):
+            raise InputError(f"it has only {phrase(kind, node.capacity[kind])}; give the size that is left")
+    capacity = parse_size(Amounts(node.capacity | amounts))
+    return node.model_copy(update={"capacity": capacity, "previous_capacity": node.capacity})
+
+
+def _with_new_pods(snapshot: Snapshot, fields: Mapping[str, Any], *, limits_known: bool) -> Snapshot:
+    state = state_of(snapshot)
+    ask = validate(Ask, {"id": NEW_POD, "app": "new-app", **fields})
+    pose(state, queue=ask.queue)
+    warnings = [
+        f"no node has any {quoted(kind)}; nodes have {listed(sorted(state.capacity), most=8)}"
+        for kind in ask.resources
+        if kind not in state.capacity
+    ]
+    if not limits_known:
+        warnings.append("assumed that no maxapplications holds the new pod back")
+    filled: dict[str, object] = {"gang": ask.gang or (ask.id if ask.count > 1 else None)}
+    if "created" not in fields:
+        delay = state.tree.delay(ask.queue)
+        filled["created"] = int(snapshot.now - delay) - 1
+        warnings.append(
+            f"answered as if the new pod had waited its queue's preemption delay, {human_duration(delay)}"
+        )
+    if "pods" in state.capacity:
+        filled["resources"] = Amounts(sorted(({"pods": 1} | ask.resources).items()))
+    ask = ask.model_copy(update=filled | {"warnings": (*ask.warnings, *warnings)})
+    if "tolerations" not in fields:
+        ask = TolerationGuesser(snapshot).completed(ask)
+    new = validate(Snapshot, {"queues": snapshot.queues, "nodes": snapshot.nodes, "asks": [ask]}).asks
+    for pod in new:
+        if pod.id in state.asks or state.allocation(pod.id):
+            raise InputError(f"the snapshot has a pod {quoted(pod.id)} already; give another id")
+    return snapshot.model_copy(update={"asks": snapshot.asks + new})
