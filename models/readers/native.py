@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache, partial
+from itertools import chain
 from typing import Any
 
 import jiter
@@ -15,7 +16,7 @@ from preemption_planner.models.readers.text.notes import Notes
 from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.models.validation import validate
 
-_BATCH = 200
+_BATCH = 40
 _parsed = partial(jiter.from_json, allow_inf_nan=False, catch_duplicate_keys=True)
 _EVERY_FIELD = set(Allocation.model_fields)
 
@@ -34,7 +35,7 @@ def read_native(document: object, now: float | None) -> Snapshot:
     snapshot = validate(Snapshot, stated)
     notes = Notes()
     notes.check_zone(stated.get("now"), "now")
-    for entry in filter(_may_lack_zone, (*(stated.get("allocations") or ()), *(stated.get("asks") or ()))):
+    for entry in filter(_may_lack_zone, chain(stated.get("allocations") or (), stated.get("asks") or ())):
         notes.check_zone(entry.get("created"), str(entry["id"]))
         notes.check_zone(entry.get("checkpointed"), str(entry["id"]))
     return notes.added_to(snapshot)
@@ -50,8 +51,11 @@ def prebuilt(sections: Mapping[str, msgspec.Raw], text: str) -> dict[str, Any] |
     Working in small batches keeps the data in the processor's cache, and halves the memory.
     """
     try:
-        document = _parsed(text.encode().replace(bytes(sections["allocations"]), b"[]", 1))
-        entries = msgspec.json.decode(sections["allocations"], type=list[msgspec.Raw])
+        data, listed = text.encode(), memoryview(sections["allocations"])
+        offset = data.index(listed[:200])
+        document = _parsed(b"%b[]%b" % (data[:offset], data[offset + len(listed) :]))
+        del data
+        entries = msgspec.json.decode(listed, type=list[msgspec.Raw])
         is_cut_out = document["allocations"] == []
         for start in range(0, len(entries), _BATCH):
             batch = _parsed(b"[%b]" % b",".join(entries[start : start + _BATCH]))

@@ -30,7 +30,7 @@ def test_commands_print_what_is_shown(page, monkeypatch):
         assert CliRunner().invoke(cli, shlex.split(command)[2:]).stdout == shown
 
 
-@pytest.mark.parametrize("page", ON_THE_BUNDLED_DUMP)
+@pytest.mark.parametrize("page", [*ON_THE_BUNDLED_DUMP, "usage.md"])
 def test_examples_print_what_their_comments_say(page, monkeypatch, capsys):
     monkeypatch.chdir(SPARK)
     (example,) = blocks(page, "python")
