@@ -16,6 +16,9 @@ BENCHMARKS = {
     "hard": ("hard_cases", "hard_families"),
     "explain": ("hard_cases", "explanations"),
     "together": ("many_asks", "main"),
+    "uneven": ("uneven", "families"),
+    "crowds": ("uneven", "crowds"),
+    "different-asks": ("uneven", "different_asks"),
     "report": ("report_scaling", "main"),
 }
 

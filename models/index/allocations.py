@@ -69,8 +69,8 @@ class AllocationTable:
         self.gangs: dict[tuple[str, str], list[int]] = {}
         for row in np.flatnonzero(column("gang", np.bool_)).tolist():
             self._join_gang(row)
-        self._shapes, shape, self._totals = coded_sizes(read["resources"], "allocations")
-        self._shape = shape[order]
+        self._sizes, shape, self._totals = coded_sizes(read["resources"], "allocations")
+        self.size_number = shape[order]
         self.types = sorted(self._totals)
         self.cache: Cache = {}
 
@@ -99,11 +99,11 @@ class AllocationTable:
             "node": self.nodes.setdefault(pod.node, len(self.nodes)),
             "leaf": self.leaves.setdefault(pod.queue, len(self.leaves)),
             "unit": row,
-            "_shape": len(self._shapes),
+            "size_number": len(self._sizes),
         }
         vars(self).update({name: appended(getattr(self, name), value) for name, value in values.items()})
         self.rows.append(pod)
-        self._shapes.append(pod.resources)
+        self._sizes.append(pod.resources)
         self._join_gang(row)
         self.row_of[pod.id], self._totals, self.types, self.cache = row, totals, sorted(totals), {}
         return row
@@ -111,12 +111,12 @@ class AllocationTable:
     @cached(32)
     def size(self, kind: str) -> Ints:
         """Every allocation's amount of one type."""
-        return np.array([shape.get(kind, 0) for shape in self._shapes], np.int64)[self._shape]
+        return np.array([shape.get(kind, 0) for shape in self._sizes], np.int64)[self.size_number]
 
     @cached(16)
     def has_any(self, kinds: frozenset[str]) -> Mask:
         """The allocations that have at least one of these types."""
-        return np.array([not kinds.isdisjoint(shape) for shape in self._shapes], np.bool_)[self._shape]
+        return np.array([not kinds.isdisjoint(shape) for shape in self._sizes], np.bool_)[self.size_number]
 
     @cached(32)
     def on_nodes(self, kind: str) -> Ints:

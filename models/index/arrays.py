@@ -66,3 +66,8 @@ def appended(array: Array, value: object) -> Array:
         buffer = np.concatenate([array, np.zeros(len(array) + 1, array.dtype)])
     buffer[len(array)] = value
     return cast(Array, buffer[: len(array) + 1])
+
+
+def numbered(keys: Ints, below: int) -> tuple[Ints, Ints]:
+    """A list that has each key once, and each key's place in it. Where keys are dense it needs no sort."""
+    return (np.arange(below), keys) if below <= 8 * len(keys) else np.unique(keys, return_inverse=True)

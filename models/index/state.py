@@ -13,7 +13,7 @@ from preemption_planner.models.entries import Allocation, Ask, Pod
 from preemption_planner.models.errors import InputError, quoted
 from preemption_planner.models.index.allocations import AllocationTable, Holdings
 from preemption_planner.models.index.arrays import Ints, Mask, appended, refuse_huge
-from preemption_planner.models.index.cache import Cache
+from preemption_planner.models.index.cache import Cache, cached
 from preemption_planner.models.index.nodes import NodeIndex
 from preemption_planner.models.index.queue_tree import QueueTree
 from preemption_planner.models.snapshot import Snapshot
@@ -114,6 +114,7 @@ class ClusterState:
         found = np.flatnonzero(rows)
         return found[np.argsort(self.node[found], kind="stable")] if self._started_on else found
 
+    @cached(64)
     def under(self, path: str) -> Mask:
         span = self.tree.span(path)
         inside: Mask = (self.leaf >= span.start) & (self.leaf < span.stop)

@@ -53,6 +53,7 @@ def _users_in(state: ClusterState, leaf: str) -> list[str]:
     return sorted({*running, *(ask.user for ask in state.asks.values() if ask.queue == leaf)})
 
 
+@cached(64, key=lambda state, user: (state.table, user))
 def owned_by(state: ClusterState, user: str) -> Mask:
     owners, owner = state.table.owners
     return np.array([name == user for name, _ in owners], np.bool_)[owner]

@@ -11,9 +11,9 @@ from preemption_planner.checker.catalog.queue_max import over_max, queues_withou
 from preemption_planner.checker.catalog.room import short_of_room
 from preemption_planner.checker.catalog.shared_type import shares_a_type
 from preemption_planner.checker.catalog.user_share import share_without_room
-from preemption_planner.checker.plan import CheckedPlan, grouped
+from preemption_planner.checker.plan import CheckedPlan, grouped, size_of, titles
 from preemption_planner.checker.registry import fault, first_fault
-from preemption_planner.models.amounts import beyond, lacking
+from preemption_planner.models.amounts import beyond, lacking, minus, total
 from preemption_planner.models.entries import Allocation, Ask
 from preemption_planner.models.index.queue_tree import ROOT
 from preemption_planner.models.plan import Fault
@@ -49,6 +49,31 @@ def rights_faults(plan: CheckedPlan) -> Iterator[Fault]:
             fault(Rule.PURPOSE, "asks that may not preempt rely on room freed for others")
         ]
     yield from (objection for _, objection in _unanswered(plan, preempting))
+    yield from _borrowed_exemptions(plan, preempting)
+
+
+def _borrowed_exemptions(plan: CheckedPlan, preempting: Sequence[tuple["Preemptor", str]]) -> Iterator[Fault]:
+    """Beside an ordinary ask, asks with a required node must need the victims that only they may take."""
+    mixed = {
+        node: asks
+        for node, asks in plan.by_node(plan.placed).items()
+        if len({bool(a.required_node) for a in asks}) == 2
+    }
+    exempt = (
+        list(_unanswered(plan, [each for each in preempting if not each[0].ask.required_node]))
+        if mixed
+        else []
+    )
+    for node, asks in mixed.items():
+        requiring = [ask for ask in asks if ask.required_node]
+        wanted = size_of(requiring)
+        freed = [size_of(member for member in members if member.node == node) for members, _ in exempt]
+        room = total([plan.state.free_on(plan.state.node_number[node], wanted), *freed])
+        for (members, objection), own in zip(exempt, freed, strict=True):
+            if any(member.node == node for member in members) and not lacking(wanted, minus(room, own)):
+                message = f"{titles(requiring)} could do without {members[0].title}"
+                message += f", and for the other asks on {node}: "
+                yield objection.model_copy(update={"message": message + objection.message})
 
 
 def _fit(plan: CheckedPlan, asks: Sequence[Ask], *, evicted: bool) -> bool:

@@ -3,7 +3,8 @@
 import click
 
 from preemption_planner.cli import options as shared
-from preemption_planner.cli.output import print_json, warn, with_progress
+from preemption_planner.cli.filters import NO_MATCH, Filters, filter_options
+from preemption_planner.cli.output import interruptible, print_json, warn
 from preemption_planner.cli.source import Source, snapshot_source
 
 
@@ -16,6 +17,7 @@ from preemption_planner.cli.source import Source, snapshot_source
 @shared.objective_option
 @shared.time_limit_option
 @shared.rewind_option
+@filter_options(top=25)
 @shared.format_option("table", "json")
 @click.option("--html", metavar="FILE", help="Also write the comparison as one self-contained page.")
 def command(
@@ -26,12 +28,13 @@ def command(
     objective: str,
     time_limit: float,
     rewind: bool,
+    filters: Filters,
     form: str,
     html: str | None,
 ) -> None:
     """Set YuniKorn's victims beside the best legal plan's.
 
-    With no question, every open one is answered on its own.
+    With no question, every open one is answered on its own, and the worst are shown first.
     """
     from preemption_planner.comparison.registry import heuristic_for
     from preemption_planner.comparison.verdicts import compare_with
@@ -43,14 +46,22 @@ def command(
         refuse_unwritable(html, [source.snapshot, source.queues, source.ca_file])
     chosen = heuristic_for(heuristic, options)
     state = source.state(rewound=rewind)
-    requests = requests_for(state, asked.questions(state, chosen), objective, time_limit)
-    comparisons = [compare_with(request, chosen) for request in with_progress(requests)]
-    warn([*state.source.warnings, *(warning for both in comparisons for warning in both.warnings)])
-    if html is not None:
-        from preemption_planner.pages.page import comparisons_page
+    questions = (question for question in asked.questions(state, chosen) if filters.admits(state, question))
+    requests = requests_for(state, questions, objective, time_limit)
+    with interruptible() as each:
+        comparisons = list(
+            filter(filters.keeps, (compare_with(request, chosen) for request in each(requests)))
+        )
+        warn([*state.source.warnings, *(warning for both in comparisons for warning in both.warnings)])
+        if html is not None:
+            from preemption_planner.pages.page import comparisons_page
 
-        write_text(html, comparisons_page(state.snapshot(), comparisons))
-    if form == "json":
-        print_json(comparisons)
-    else:
-        click.echo(comparisons_table(state, comparisons))
+            write_text(html, comparisons_page(state.snapshot(), comparisons))
+        if form == "json":
+            print_json(comparisons)
+        else:
+            click.echo(
+                NO_MATCH
+                if filters.any and not comparisons
+                else comparisons_table(state, comparisons, filters.top)
+            )

@@ -1,9 +1,12 @@
 """`explain`: why this pod, why no preemption, and what would fix it."""
 
+from dataclasses import replace
+
 import click
 
 from preemption_planner.cli import options as shared
-from preemption_planner.cli.output import print_json, warn, with_progress
+from preemption_planner.cli.filters import NO_MATCH, Filters, filter_options
+from preemption_planner.cli.output import interruptible, print_json, warn
 from preemption_planner.cli.source import Source, snapshot_source
 
 
@@ -17,6 +20,7 @@ from preemption_planner.cli.source import Source, snapshot_source
 @shared.heuristic_options
 @shared.objective_option
 @shared.time_limit_option
+@filter_options(top=8)
 @shared.format_option("table", "json")
 def command(
     source: Source,
@@ -27,28 +31,49 @@ def command(
     options: dict[str, str],
     objective: str,
     time_limit: float,
+    filters: Filters,
     form: str,
 ) -> None:
     """Say why a pod is stuck or evicted, and what would fix it.
 
-    With no question, every open one is explained. Pods that are stuck for one reason share an entry.
+    With no question, the worst open ones are explained. Pods that are stuck for one reason share an entry.
     """
     from preemption_planner.comparison.registry import heuristic_for
-    from preemption_planner.explaining.explanation import entry_key, explanation_of
+    from preemption_planner.comparison.verdicts import compare_with
+    from preemption_planner.explaining.explanation import (
+        blocking_rules_of,
+        entry_key,
+        explanation_of,
+        with_time_to_explain,
+    )
     from preemption_planner.explaining.wording import grouped
     from preemption_planner.planning.request import requests_for, rewound
     from preemption_planner.tables.explanations import explanations_text
+    from preemption_planner.tables.overview import severity
 
     chosen, original = heuristic_for(heuristic, options), source.state()
     state = rewound(original) if rewind else original
-    requests = requests_for(state, asked.questions(state, chosen), objective, time_limit, spare)
-    groups = [[request] for request in requests]
-    if form == "table":
-        groups = grouped(with_progress(requests), lambda request: entry_key(request, original))
-    found = [explanation_of(group[0], chosen, original) for group in with_progress(groups)]
-    warn([*state.source.warnings, *(warning for why in found for warning in why.warnings)])
-    if form == "json":
-        print_json(found)
-    else:
-        questions = ([request.question for request in group] for group in groups)
-        click.echo(explanations_text(state, list(zip(found, questions, strict=True))))
+    questions = (question for question in asked.questions(state, chosen) if filters.admits(state, question))
+    requests = {r.question: r for r in requests_for(state, questions, objective, time_limit, spare)}
+    with interruptible() as each:
+        if form == "json" or len(requests) == 1:
+            explained = (explanation_of(request, chosen, original) for request in each(requests.values()))
+            found = [why for why in explained if filters.keeps(why.comparison)]
+            groups = [[why.comparison] for why in found]
+        else:
+            plain = (replace(with_time_to_explain(request), spared=()) for request in each(requests.values()))
+            kept = filter(filters.keeps, (compare_with(request, chosen) for request in plain))
+            groups = sorted(
+                grouped(kept, lambda both: entry_key(requests[both.question], both, original)), key=severity
+            )
+            found = [
+                explanation_of(requests[group[0].question], chosen, original)
+                for group in each(groups[: filters.top])
+            ]
+        warn([*state.source.warnings, *(warning for why in found for warning in why.warnings)])
+        if form == "json":
+            print_json(found)
+            return
+        blocked = (both.question for group in groups for both in group if both.optimal.status == "blocked")
+        rules = {question: blocking_rules_of(requests[question]) for question in blocked}
+        click.echo(NO_MATCH if filters.any and not groups else explanations_text(state, groups, found, rules))

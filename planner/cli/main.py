@@ -4,6 +4,8 @@ import gc
 import io
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -24,7 +26,23 @@ COMMANDS = (
     "minimize",
     "schema",
 )
-BAD_INPUT, UNREADABLE_SERVER, INTERRUPTED = 2, 3, 130
+BAD_INPUT, UNREADABLE_SERVER, INTERRUPTED, CLOSED_PIPE = 2, 3, 130, 141
+
+
+@contextmanager
+def _exit_statuses(ctx: click.Context) -> Iterator[None]:
+    """Click gives an interrupt or a closed pipe status 1, which here means that a check found something."""
+    try:
+        yield
+    except PlannerError as error:
+        click.echo("error: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
+        ctx.exit(UNREADABLE_SERVER if isinstance(error, ServerError) else BAD_INPUT)
+    except KeyboardInterrupt:
+        ctx.exit(INTERRUPTED)
+    except BrokenPipeError:
+        # What is still buffered would fail again on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        ctx.exit(CLOSED_PIPE)
 
 
 class Commands(click.Group):
@@ -39,15 +57,13 @@ class Commands(click.Group):
         command: click.Command = import_module(f"{__package__}.{cmd_name.replace('-', '_')}").command
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _exit_statuses(ctx):
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with _exit_statuses(ctx):
             return super().invoke(ctx)
-        except PlannerError as error:
-            click.echo("error: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
-            ctx.exit(UNREADABLE_SERVER if isinstance(error, ServerError) else BAD_INPUT)
-        except KeyboardInterrupt:
-            # Click's own status for this is 1, which here means that a check found something.
-            ctx.exit(INTERRUPTED)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -66,7 +82,9 @@ def main() -> None:
     # Reading makes millions of objects and no garbage. This process is ours, so it may collect less often.
     gc.set_threshold(200_000, 20, 100)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # An unbuffered stream drops the rest of a short write in silence. A buffered one writes it, or fails.
+        buffered = io.BufferedWriter(io.FileIO(sys.stdout.fileno(), "w", closefd=False))
+        sys.stdout = io.TextIOWrapper(buffered, sys.stdout.encoding, "backslashreplace")
     try:
         cli()
     except OSError as error:

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
@@ -55,6 +55,25 @@ spare_option = click.option(
 rewind_option = click.option(
     "--rewind", is_flag=True, help="Undo preemptions that are under way, and answer afresh."
 )
+
+
+def bundled(
+    keyword: str, record: Any, parameters: Sequence[Callable[[Command], Command]]
+) -> Callable[[Command], Command]:
+    """Add parameters, and hand them to the command as one dataclass with a field for each."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def with_record(*args: Any, **options: Any) -> Any:
+            values = record(**{field.name: options.pop(field.name) for field in fields(record)})
+            return command(*args, **{keyword: values}, **options)
+
+        decorated: Command = with_record
+        for parameter in reversed(parameters):
+            decorated = parameter(decorated)
+        return decorated
+
+    return decorate
 
 
 def format_option(*formats: str) -> Callable[[Command], Command]:

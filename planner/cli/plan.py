@@ -3,7 +3,7 @@
 import click
 
 from preemption_planner.cli import options
-from preemption_planner.cli.output import print_json, warn, with_progress
+from preemption_planner.cli.output import interruptible, print_json, warn
 from preemption_planner.cli.source import Source, snapshot_source
 
 
@@ -43,13 +43,14 @@ def command(
             f"--format evictions needs one plan, and there are {len(requests)} open questions whose answers "
             "do not add up; choose with --ask, --node, --queue or --together"
         )
-    plans = [best_plan(request) for request in with_progress(requests)]
-    warn([*state.source.warnings, *(warning for plan in plans for warning in plan.warnings)])
-    if form == "evictions":
-        nothing = f"the answer is `{plans[0].status}`, so there is nothing to evict"
-        warn(["evicting by hand does not reserve the space" if plans[0].victims else nothing])
-        click.echo(as_json(evictions(state.snapshot(), plans[0])), nl=False)
-    elif form == "json":
-        print_json(plans)
-    else:
-        click.echo(plans_table(state, plans))
+    with interruptible() as each:
+        plans = [best_plan(request) for request in each(requests)]
+        warn([*state.source.warnings, *(warning for plan in plans for warning in plan.warnings)])
+        if form == "evictions":
+            nothing = f"the answer is `{plans[0].status}`, so there is nothing to evict"
+            warn(["evicting by hand does not reserve the space" if plans[0].victims else nothing])
+            click.echo(as_json(evictions(state.snapshot(), plans[0])), nl=False)
+        elif form == "json":
+            print_json(plans)
+        else:
+            click.echo(plans_table(state, plans))

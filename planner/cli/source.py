@@ -1,11 +1,11 @@
 """The SNAPSHOT argument and the options that say how to read it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, fields
-from functools import wraps
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import click
+
+from preemption_planner.cli.options import bundled
 
 if TYPE_CHECKING:
     from preemption_planner.models.index.state import ClusterState
@@ -59,15 +59,4 @@ _PARAMETERS = (
 )
 
 
-def snapshot_source(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the parameters above, and hand them to the command as one keyword, `source`."""
-
-    @wraps(command)
-    def with_source(*args: Any, **options: Any) -> Any:
-        source = Source(**{field.name: options.pop(field.name) for field in fields(Source)})
-        return command(*args, source=source, **options)
-
-    decorated: Callable[..., Any] = with_source
-    for parameter in reversed(_PARAMETERS):
-        decorated = parameter(decorated)
-    return decorated
+snapshot_source = bundled("source", Source, _PARAMETERS)

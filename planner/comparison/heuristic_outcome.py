@@ -95,7 +95,7 @@ def _of_many(request: Request, decision: Decision) -> HeuristicOutcome:
     faults = faults_in(state, request.question, decision)
     if not faults and len(own) == len(waiting):
         return HeuristicOutcome(own, [], short=False)
-    deadline = Deadline(max(request.time_limit / 2, 1))
+    deadline = Deadline(max(request.seconds / 2, 1))
     most = _most_that_start(request, decision, deadline.part(0.5))
     starts = most.joint.decision(most.assignment).placements
     # The most urgent asks can be fewer than its own, which start all the same.
@@ -129,9 +129,7 @@ def _of_many(request: Request, decision: Decision) -> HeuristicOutcome:
 
 
 def _cancelled(joint: JointProblem, placements: Mapping[str, str]) -> tuple[str, ...]:
-    return joint.decision(
-        Assignment({key: joint.state.node_number[n] for key, n in placements.items()})
-    ).cancelled
+    return joint.decision(joint.assignment_of(Decision("fits", placements))).cancelled
 
 
 def _legal_use(

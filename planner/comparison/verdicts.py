@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import replace
 
+from preemption_planner.checker.check import faults_in
 from preemption_planner.comparison.causes.attribution import attribute
 from preemption_planner.comparison.causes.lost_comparison import LostComparison
 from preemption_planner.comparison.heuristic_outcome import HeuristicOutcome, heuristic_outcome
@@ -83,7 +84,12 @@ def _cause(request: Request, heuristic: Heuristic, loss: LostComparison) -> Caus
 
 
 def _judge(request: Request, heuristic: Heuristic) -> Comparison:
-    decision, optimal = decision_of(request, heuristic), best_plan(request)
+    decision = decision_of(request, heuristic)
+    whole = replace(decision, victims=(*decision.victims, *gang_mates(request, decision)))
+    is_a_start = (
+        request.together and whole.placements and not faults_in(request.state, request.question, whole)
+    )
+    optimal = best_plan(request, whole if is_a_start else None)
     plan, after = _tried(request, heuristic, decision)
     verdict, faults = _verdict(request, plan, after, optimal), list(after.faults)
     loss = LostComparison(request.state, verdict, decision, plan, optimal, faults)

@@ -16,28 +16,41 @@ from preemption_planner.models.amounts import counted
 from preemption_planner.models.explanation import Explanation, FunnelStage, Reason, Remedy, Spared, UnderWay
 from preemption_planner.models.index.cache import cached
 from preemption_planner.models.index.state import ClusterState
-from preemption_planner.models.plan import Plan
+from preemption_planner.models.plan import Comparison, Plan
 from preemption_planner.models.text import listed
 from preemption_planner.planning.optimal import best_plan
 from preemption_planner.planning.plan_builder import running
 from preemption_planner.planning.request import MOST_ANSWERS, Request, by_equivalence
 from preemption_planner.rules.eligibility import problem_of
 from preemption_planner.rules.funnel import stages
+from preemption_planner.solver.deadline import Deadline
 
 FEWER_RULES = "time ran out in the search for reasons: these rules apply, but may not be the ones that block"
 SMALLER_CHANGES = "time ran out in the search for remedies: these work, but smaller ones may too"
 
 
+# Of the time that is left when each begins.
+REASONS_SHARE, REMEDIES_SHARE = 0.35, 0.7
+
+
+def with_time_to_explain(request: Request) -> Request:
+    """Judging a heuristic on many asks takes half as long again, and sparing pods takes a second plan."""
+    return replace(request, time_share=(0.6 if request.together else 0.8) / (2 if request.spared else 1))
+
+
 def explanation_of(request: Request, heuristic: Heuristic, original: ClusterState) -> Explanation:
     """`original` is the state before any rewinding. `request.spared` only adds a second plan."""
+    deadline, request = Deadline(request.time_limit), with_time_to_explain(request)
     plain = replace(request, spared=())
     comparison = compare_with(plain, heuristic)
     best = comparison.optimal
     asks = (original.asks[ask.id] for ask in request.asks)
     waiting = [under_way(original, ask) for ask in asks if ask.triggered_preemption]
     rewound, blocked = original is not request.state, best.status == "blocked"
-    reasons, doubts = _reasons(plain) if blocked else ([], [])
-    remedies, more_doubts = _remedies(plain, heuristic) if blocked else ([], [])
+    reasons, doubts = _reasons(plain, deadline.left * REASONS_SHARE) if blocked else ([], [])
+    remedies, more_doubts = (
+        _remedies(plain, heuristic, deadline.left * REMEDIES_SHARE) if blocked else ([], [])
+    )
     if len(request.asks) == 1:
         remedies = [_readdressed(remedy, request.asks[0].id) for remedy in remedies]
     return Explanation(
@@ -58,25 +71,33 @@ def explanation_of(request: Request, heuristic: Heuristic, original: ClusterStat
     )
 
 
-def entry_key(request: Request, original: ClusterState) -> Hashable:
+def blocking_rules_of(request: Request) -> str:
+    """The rules that block a blocked question."""
+    reasons, _ = _reasons(
+        replace(with_time_to_explain(request), spared=()), request.time_limit * REASONS_SHARE
+    )
+    return ", ".join(reason.rule for reason in reasons)
+
+
+def entry_key(request: Request, both: Comparison, original: ClusterState) -> Hashable:
     """Equal for questions that one entry explains: asks of one queue that the same rules block."""
-    plain, asked = replace(request, spared=()), request.question.ask
+    asked = request.question.ask
     if asked is None or original.asks[asked].triggered_preemption:
         return request.question
-    if best_plan(plain).status == "blocked":
-        return request.state.asks[asked].queue, tuple(reason.rule for reason in _reasons(plain)[0])
+    if both.optimal.status == "blocked":
+        return request.state.asks[asked].queue, blocking_rules_of(request), both.verdict
     return row_key(request.state, request.question)
 
 
-@cached(MOST_ANSWERS, by_equivalence)
-def _reasons(request: Request) -> tuple[list[Reason], list[str]]:
-    oracle = Oracle(request.time_limit)
+@cached(MOST_ANSWERS, lambda request, _: by_equivalence(request))
+def _reasons(request: Request, seconds: float) -> tuple[list[Reason], list[str]]:
+    oracle = Oracle(seconds)
     return reasons_for(request, oracle), [FEWER_RULES] * oracle.unsure
 
 
 @cached(MOST_ANSWERS, by_heuristic)
-def _remedies(request: Request, heuristic: Heuristic) -> tuple[list[Remedy], list[str]]:
-    oracle = Oracle(request.time_limit)
+def _remedies(request: Request, heuristic: Heuristic, seconds: float) -> tuple[list[Remedy], list[str]]:
+    oracle = Oracle(seconds)
     return remedies_for(request, heuristic, oracle), [SMALLER_CHANGES] * oracle.unsure
 
 

@@ -13,32 +13,30 @@ from preemption_planner.solver.joint.search import JointSearch
 from preemption_planner.solver.single.search import Search
 
 T = TypeVar("T")
-# One hard trial may take this much of the time, and gets a little even when none is left.
+# One hard trial may take this part of the time that is left, or this long if that is more.
 SHARE_OF_TIME, LEAST_SECONDS = 0.1, 0.25
-# However short the limit, a search gets the time for this many hard trials.
-FEWEST_TRIALS = 8
 
 
 class Oracle:
-    """`unsure` is set once a trial has run out of time."""
+    """Once its time is up it tries only the greedy rule. `unsure` is set once a trial has run out of time."""
 
-    def __init__(self, seconds: float, least: float = LEAST_SECONDS) -> None:
-        self.deadline, self.unsure, self._least = Deadline(seconds), False, least
-        self._patience = Deadline(max(seconds, FEWEST_TRIALS * least))
+    def __init__(self, seconds: float) -> None:
+        self.deadline, self.unsure = Deadline(seconds), False
 
     def gives_up(self) -> bool:
         """Whether a search that can do without more trials should."""
-        self.unsure |= self._patience.expired
-        return self._patience.expired
+        self.unsure |= (expired := self.deadline.expired)
+        return expired
 
     def has_plan(self, request: Request, waived: Waived = NONE_WAIVED) -> bool | None:
         """None if time ran out first."""
         if request.is_about_asks and not request.waiting:
             return True
-        deadline = Deadline(max(self.deadline.left * SHARE_OF_TIME, self._least))
+        left = self.deadline.left
+        deadline = Deadline(max(left * SHARE_OF_TIME, min(left, LEAST_SECONDS)))
         if request.together:
             many = JointSearch(
-                JointProblem(request.state, request.waiting, None, waived=waived), deadline
+                JointProblem(request.state, request.waiting, None, waived=waived), deadline, any_plan=True
             ).run()
             found, proven = bool(many.assignment.placements), many.proven
         else:

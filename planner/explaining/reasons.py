@@ -43,16 +43,17 @@ def blocking_rules(request: Request, oracle: Oracle) -> tuple[Rule, ...]:
 
     @cache
     def unblocks(waived: Waived) -> bool:
-        return bool(waived) and oracle.has_plan(request, waived) is not False
+        return bool(waived) and (oracle.gives_up() or oracle.has_plan(request, waived) is not False)
 
     ways_out: list[set[Rule]] = []
-    while True:
+    while not (ways_out and oracle.gives_up()):
         rules = _fewest_meeting(ways_out)
         if not unblocks(all_but(rules)):
             # With no rule at all, only a cluster without nodes blocks.
             return rules or (Rule.ROOM,)
         others = [rule for rule in BLOCKERS if rule not in rules]
         ways_out.append(set(irreducible(others, lambda some: unblocks(frozenset(some)))))
+    return BLOCKERS
 
 
 def _fewest_meeting(ways_out: list[set[Rule]]) -> tuple[Rule, ...]:

@@ -7,9 +7,10 @@ from preemption_planner.models.amounts import counted, describe, describe_size, 
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.plan import Cause, Cost, LostWork, Plan, Victim
 from preemption_planner.models.policy.overcommit import node_excess, queue_excess
-from preemption_planner.models.policy.questions import asks_of
+from preemption_planner.models.policy.questions import asks_of, is_one_gang
 from preemption_planner.models.question import Question
 from preemption_planner.models.text import listed
+from preemption_planner.rules.cost import FLAGS
 from preemption_planner.rules.registry import ask_key
 
 T = TypeVar("T")
@@ -57,6 +58,10 @@ def subject(state: ClusterState, question: Question, copies: int = 1) -> tuple[s
 
 def heading(state: ClusterState, question: Question, copies: int = 1) -> str:
     title, needs = subject(state, question, copies)
+    if len(asks := asks_of(state, question)) > 1 and is_one_gang(asks):
+        first = asks[0]
+        gang = f"gang {first.gang} of {first.app} ({counted(len(asks), 'pod')})"
+        return f"{gang} in {first.queue} asks for {needs}"
     if question.ask:
         return f"{title} in {state.asks[question.ask].queue} asks for {needs}"
     return f"{title} ask for {needs}" if question.asks is not None else f"{title} is {needs}"
@@ -130,5 +135,18 @@ def asides(state: ClusterState, plan: Plan) -> list[str]:
     if plan.most_placeable is not None and plan.most_placeable > len(plan.placements):
         notes.append(f"not proven: a plan might start up to {counted(plan.most_placeable, 'pod')}")
     if plan.bound and plan.status == "preempt":
-        notes.append(f"not proven: no plan that does as much costs less than {price(plan.bound)}")
+        notes.append(f"not proven: {_bound(plan, plan.bound)}")
     return notes
+
+
+def _bound(plan: Plan, bound: Cost) -> str:
+    if plan.most_placeable is None:
+        return f"no plan that does as much costs less than {price(bound)}"
+    flagged = any(getattr(plan.cost, level) for level in ("over_budget", *FLAGS))
+    also = [
+        *["no more protected pods"] * flagged,
+        *[f"no worse {plan.objective}"] * (plan.objective != "victims"),
+    ]
+    assumed = f", with {listed(also)}," if also else ""
+    victims = counted(bound.victims, "victim")
+    return f"a plan that starts as many of each priority{assumed} has at least {victims}"

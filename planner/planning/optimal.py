@@ -41,8 +41,9 @@ def readdressed(decision: Decision, request: Request) -> Decision:
     return decision
 
 
-def best_plan(request: Request) -> Plan:
-    answer = _best(request)
+def best_plan(request: Request, start: Decision | None = None) -> Plan:
+    """A search for many asks begins from `start`, which must be legal, unless it has a better plan."""
+    answer = _best(request, start)
     decision = readdressed(answer.decision, request)
     _assert_legal(faults_in(request.state, request.question, decision))
     return build_plan(
@@ -87,14 +88,17 @@ def _nothing_to_place(request: Request) -> Decision | None:
     return None
 
 
-@cached(MOST_ANSWERS, by_equivalence)
-def _best(request: Request) -> Answer:
-    deadline = Deadline(request.time_limit)
+@cached(
+    MOST_ANSWERS,
+    lambda request, start: by_equivalence(request, start and (*start.placements.items(), *start.victims)),
+)
+def _best(request: Request, start: Decision | None) -> Answer:
+    deadline = Deadline(request.seconds)
     if decision := _nothing_to_place(request):
         return Answer(decision, proven=True)
     if request.together:
         return _best_together(
-            request, deadline.less(min(deadline.left / 2, 6 * SECONDS_PER_POD * len(request.asks)))
+            request, start, deadline.less(min(deadline.left / 2, 6 * SECONDS_PER_POD * len(request.asks)))
         )
     search = _search(request, deadline, exact=True)
     bound = None if search.proven else search.cost_function.as_bound(search.bound)
@@ -107,7 +111,7 @@ def _best(request: Request) -> Answer:
     if request.is_about_asks:
         return Answer(blocked, True)
     nearest = _closest(request, search, deadline)
-    doubt = f"within the time limit of {request.time_limit:g} s, the closest plan was not proven closest"
+    doubt = f"{_cut_short(request)}: the closest plan was not proven closest"
     return Answer(replace(blocked, warnings=() if nearest.proven else (doubt,)), True, closest=nearest)
 
 
@@ -117,7 +121,16 @@ def _out_of_time(request: Request, decision: Decision) -> Decision:
         if decision.status == "unknown"
         else "the plan is legal but not proven best"
     )
-    return replace(decision, warnings=(f"the time limit of {request.time_limit:g} s ran out: {outcome}",))
+    return replace(decision, warnings=(f"{_cut_short(request)}: {outcome}",))
+
+
+def _cut_short(request: Request) -> str:
+    is_interrupted = Deadline(0).monitor.interrupted
+    return (
+        "the search was interrupted"
+        if is_interrupted
+        else f"the time limit of {request.time_limit:g} s ran out"
+    )
 
 
 def _closest(request: Request, search: Search, deadline: Deadline) -> Closest:
@@ -139,8 +152,9 @@ def _closest(request: Request, search: Search, deadline: Deadline) -> Closest:
     return Closest(victims=as_victims(victims), cost=cost_of(state, victims), excess=left, proven=proven)
 
 
-def _best_together(request: Request, deadline: Deadline) -> Answer:
-    search = JointSearch(joint_problem(request), deadline).run()
+def _best_together(request: Request, start: Decision | None, deadline: Deadline) -> Answer:
+    joint = joint_problem(request)
+    search = JointSearch(joint, deadline, joint.assignment_of(start) if start else None).run()
     decision = search.joint.decision(search.assignment)
     if not search.proven:
         decision = _out_of_time(request, decision if decision.placements else Decision("unknown"))
@@ -174,6 +188,9 @@ def greedy_decision(request: Request) -> Decision:
     else:
         search = _search(request, deadline, exact=False)
         decision = _decision(search, search.best) if search.best else Decision("blocked")
+    if deadline.expired:
+        # Half of its turns would pass for its answer.
+        raise KeyboardInterrupt
     if decision.status == "blocked":
         return replace(decision, gave_up_at="greedy", reason="the greedy rule finds no legal victims")
     return decision

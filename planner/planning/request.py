@@ -30,6 +30,12 @@ class Request:
     objective: Objective = "victims"
     time_limit: float = 10
     spared: tuple[str, ...] = ()
+    time_share: float = 1
+
+    @property
+    def seconds(self) -> float:
+        """For its best plan. An explanation keeps some of the time limit for what follows."""
+        return self.time_limit * self.time_share
 
     @cached_property
     def asks(self) -> list[Ask]:
@@ -64,7 +70,7 @@ class Request:
         subject: Hashable = tuple(ask.id for ask in self.asks) if self.is_about_asks else self.question
         if len(self.asks) == 1:
             subject = ask_key(self.state, self.asks[0])
-        return subject, self.objective, self.time_limit, self.spared
+        return subject, self.objective, self.time_limit, self.time_share, self.spared
 
 
 def by_equivalence(request: Request, *others: object) -> tuple[ClusterState, Hashable]:

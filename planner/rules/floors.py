@@ -7,10 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from preemption_planner.models.index.arrays import LARGEST_TOTAL, Ints, Mask
+from preemption_planner.models.index.arrays import LARGEST_TOTAL, Ints, Mask, numbered
+from preemption_planner.models.index.cache import cached
+from preemption_planner.models.index.queue_tree import ROOT
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.policy.headroom import Headroom
 from preemption_planner.models.rule_names import Rule
+from preemption_planner.rules.constraints import pods_under
 
 # The type in which a budget counts; no resource can have this name.
 MEMBERS = ""
@@ -37,6 +40,10 @@ class Floor:
 
     def binds(self, row: int) -> bool:
         return self.exempt is None or not self.exempt[row]
+
+    def bound_rows(self, state: ClusterState) -> Mask:
+        under = pods_under(state, self.queue or ROOT, self.user)
+        return under if self.exempt is None else under & ~self.exempt
 
     def __hash__(self) -> int:
         # Looked up once for every victim, and a string keeps its hash.
@@ -83,12 +90,24 @@ def floors_by_depth(state: ClusterState, floors: Mapping[str, Floor]) -> list[tu
 
 def within_floors(state: ClusterState, floors: Mapping[str, Floor]) -> Mask:
     """The allocations that could go, if they were the only victim, without breaking a floor."""
-    allowed = np.ones(len(state.table), np.bool_)
+    leaves, examples, pair = _by_leaf_and_size(state)
+    allowed = np.ones(len(leaves), np.bool_)
     for position, layer in floors_by_depth(state, floors):
         slacks = [dict(floor.slack) for floor in layer]
-        passes = (position < 0)[state.leaf]
+        passes = (position < 0)[leaves]
         for kind in {kind for slack in slacks for kind in slack}:
             most = np.array([min(slack.get(kind, -1), LARGEST_TOTAL) for slack in slacks])[position]
-            passes |= state.table.size(kind) <= most[state.leaf]
+            passes |= state.table.size(kind)[examples] <= most[leaves]
         allowed &= passes
-    return allowed
+    return allowed[pair]
+
+
+@cached(1, key=lambda state: (state.table, state.tree))
+def _by_leaf_and_size(state: ClusterState) -> tuple[Ints, Ints, Ints]:
+    """For each pair of a leaf and a size that occurs: the leaf, and one row. Then each row's pair."""
+    keys = state.table.size_number * len(state.tree.paths) + state.leaf
+    pairs, pair = numbered(keys, int(keys.max(initial=0)) + 1)
+    example = np.full(len(pairs), -1)
+    example[pair] = np.arange(len(pair))
+    occurs = example >= 0
+    return pairs[occurs] % len(state.tree.paths), example[occurs], (np.cumsum(occurs) - 1)[pair]

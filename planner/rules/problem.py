@@ -90,7 +90,9 @@ class Problem:
 
     @cached_property
     def evictable(self) -> Mask:
-        return self._passing(self.all_filters.values()) & (not self.preemption_denied_by)
+        if self.preemption_denied_by:
+            return np.zeros(len(self.state.table), np.bool_)
+        return self._passing(self.all_filters.values())
 
     def members(self, unit: int) -> list[int]:
         key = self.state.table.rows[unit].gang_key if self.has_gangs else None

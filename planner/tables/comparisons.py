@@ -6,10 +6,12 @@ from itertools import zip_longest
 from typing import get_args
 
 from preemption_planner.explaining import wording
+from preemption_planner.explaining.likely_gangs import gang_hint
 from preemption_planner.models.amounts import counted, describe_size
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.plan import Comparison, Outcome, Plan, Verdict, Victim
 from preemption_planner.tables.layout import WIDTH, Row, paragraphs, table, wrapped
+from preemption_planner.tables.overview import cut_off, overview, severity
 from preemption_planner.tables.plans import MOST_ROWS, left_out
 
 MOST_FAULTS = 3
@@ -24,9 +26,18 @@ MEANINGS: dict[Verdict, str] = {
 }
 
 
-def comparisons_table(state: ClusterState, comparisons: Sequence[Comparison]) -> str:
+def comparisons_table(state: ClusterState, comparisons: Sequence[Comparison], top: int) -> str:
+    """Of many, an overview and then the `top` worst."""
+    hint = wrapped(
+        filter(
+            None,
+            [gang_hint(state, (plan for both in comparisons for plan in (both.optimal, both.heuristic)))],
+        )
+    )
     if len(comparisons) < 2:
-        return _one(state, comparisons[0]) if comparisons else wording.NOTHING_OPEN
+        return paragraphs(_one(state, comparisons[0]), hint) if comparisons else wording.NOTHING_OPEN
+    groups = wording.grouped(comparisons, lambda both: (wording.row_key(state, both.question), both.verdict))
+    groups.sort(key=severity)
     rows = [
         Row(
             [
@@ -37,12 +48,13 @@ def comparisons_table(state: ClusterState, comparisons: Sequence[Comparison]) ->
             ],
             _notes(state, both),
         )
-        for both, *alike in wording.grouped(
-            comparisons, lambda both: (wording.row_key(state, both.question), both.verdict)
-        )
+        for both, *alike in groups[:top]
     ]
     headers = ["Question", wording.scheduler(comparisons[0].heuristic), "Best legal plan", "Verdict"]
-    return paragraphs(table(headers, rows, spaced=True), _summary(comparisons))
+    details = table(headers, rows, spaced=True) if rows else ""
+    return paragraphs(
+        overview(state, comparisons), details, cut_off(groups, top), hint, _summary(comparisons)
+    )
 
 
 def verdict_line(both: Comparison) -> str:

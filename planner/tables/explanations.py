@@ -1,34 +1,53 @@
 """The `explain` command's text."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from preemption_planner.explaining import wording
+from preemption_planner.explaining.likely_gangs import gang_hint
 from preemption_planner.models.amounts import counted, describe_size
 from preemption_planner.models.explanation import Explanation, Remedy, UnderWay
 from preemption_planner.models.index.state import ClusterState
+from preemption_planner.models.plan import Comparison
 from preemption_planner.models.question import Question
 from preemption_planner.models.text import listed
 from preemption_planner.tables.comparisons import verdict_line
 from preemption_planner.tables.layout import WIDTH, Row, paragraphs, table, wrapped
+from preemption_planner.tables.overview import cut_off, overview
 from preemption_planner.tables.plans import MOST_ROWS, left_out
 
-# An explanation, and all the questions that it stands for.
-Entry = tuple[Explanation, Sequence[Question]]
 
-
-def explanations_text(state: ClusterState, entries: Sequence[Entry]) -> str:
-    if not entries:
+def explanations_text(
+    state: ClusterState,
+    groups: Sequence[Sequence[Comparison]],
+    shown: Sequence[Explanation],
+    rules: Mapping[Question, str],
+) -> str:
+    """`groups` are the questions that have one answer, the worst first. The first of them are `shown`."""
+    if not groups:
         return wording.NOTHING_OPEN
-    text = f"\n\n{'=' * WIDTH}\n".join(_entry(state, *entry) for entry in entries)
-    statuses: Counter[str] = Counter()
-    for why, questions in entries:
-        statuses["waiting for victims" if why.under_way and not why.rewound else why.status] += len(questions)
-    if statuses.total() == 1:
-        return text
+    comparisons = [both for group in groups for both in group]
+    entries = (
+        _entry(state, why, [both.question for both in group])
+        for why, group in zip(shown, groups, strict=False)
+    )
+    hint = gang_hint(
+        state, (plan for why in shown for plan in (why.comparison.optimal, why.comparison.heuristic))
+    )
+    rule, ending = f"\n\n{'=' * WIDTH}\n", wrapped(filter(None, [hint]))
+    if len(comparisons) == 1:
+        return paragraphs(*entries, ending)
+    waiting = {ask.id for ask in state.asks.values() if ask.triggered_preemption}
+    statuses = Counter(
+        "waiting for victims" if both.question.ask in waiting else both.optimal.status for both in comparisons
+    )
     counts = ", ".join(f"{number:,} {status}" for status, number in statuses.most_common())
+    totals = wrapped([f"{counted(len(comparisons), 'question')}: {counts}. The {wording.INDEPENDENT}."])
     return paragraphs(
-        text, wrapped([f"{counted(statuses.total(), 'question')}: {counts}. The {wording.INDEPENDENT}."])
+        rule.join([overview(state, comparisons, rules), *entries]),
+        cut_off(groups, len(shown)),
+        ending,
+        totals,
     )
 
 

@@ -30,21 +30,36 @@ def wrapped(lines: Iterable[str], width: int = WIDTH, hang: int = 2) -> str:
     return "\n".join(parts)
 
 
-def _widths(headers: Sequence[str], rows: Sequence[Row]) -> list[int]:
-    """The widest columns give way first. tabulate pads each header and each gap by two."""
-    least = [len(header) + 2 for header in headers]
-    widths = [
-        min(WIDTH, max([low, *(len(printable(line)) for row in rows for line in row.cells[column])]))
-        for column, low in enumerate(least)
+def _widths(headers: Sequence[str], rows: Sequence[Row]) -> list[int] | None:
+    """The widest columns give way first, but not so far as to break a word. None if that cannot be done."""
+    columns = [[printable(line) for row in rows for line in row.cells[n]] for n in range(len(headers))]
+    # tabulate pads each header and each gap by two, and a word may stand two indents in.
+    least = [
+        max([len(header) + 2, *(min(len(line), len(word) + 4) for line in lines for word in line.split())])
+        for header, lines in zip(headers, columns, strict=True)
     ]
+    widths = [min(WIDTH, max([low, *map(len, lines)])) for low, lines in zip(least, columns, strict=True)]
+    if sum(least) + 2 * (len(least) - 1) > WIDTH:
+        return None
     while sum(widths) + 2 * (len(widths) - 1) > WIDTH:
         widths[max(range(len(widths)), key=lambda n: (widths[n] > least[n], widths[n]))] -= 1
     return widths
 
 
+def _stacked(headers: Sequence[str], row: Row) -> str:
+    cells = ((header, cell) for header, cell in zip(headers, row.cells, strict=True) if any(cell))
+    lines = (
+        line
+        for header, (first, *rest) in cells
+        for line in (f"{header}: {first}", *(f"  {each}" for each in rest))
+    )
+    return wrapped([*lines, *(f"  {note}" for note in row.notes)])
+
+
 def table(headers: Sequence[str], rows: Sequence[Row], *, spaced: bool = False) -> str:
     headers = [wrapped([header], 24).split("\n")[0] for header in headers]
-    widths = _widths(headers, rows)
+    if (widths := _widths(headers, rows)) is None:
+        return paragraphs(*(_stacked(headers, row) for row in rows))
     cells = [[wrapped(*pair) for pair in zip(row.cells, widths, strict=True)] for row in rows]
     lines = iter(tabulate(cells, headers, disable_numparse=True, preserve_whitespace=True).split("\n"))
     text = list(islice(lines, 2))

@@ -57,7 +57,8 @@ def test_identical_asks_of_one_application_share_a_row():
 def test_hundreds_of_asks_stuck_for_one_reason_are_one_entry():
     asks = [ask(f"job{n}", 1 + n % 3, "batch") for n in range(300)]
     text = run("explain", "-", document=CROWDED | {"asks": asks}).stdout
-    assert text.startswith("300 pods are stuck for one reason") and text.count("would fix it") == 1
+    assert text.splitlines()[2].split() == ["300", "blocked", "room,", "claim", "root.batch"]
+    assert text.count("300 pods are stuck for one reason") == text.count("would fix it") == 1
 
 
 def test_with_no_question_nodes_and_queues_are_answered_too():
@@ -200,3 +201,47 @@ def test_a_full_disk_under_standard_output_is_one_error():
         command = [sys.executable, "-m", "preemption_planner", "schema"]
         done = subprocess.run(command, check=False, stdout=full, stderr=subprocess.PIPE, text=True)
     assert (done.returncode, done.stderr) == (2, "error: [Errno 28] No space left on device\n")
+
+
+@pytest.mark.parametrize(
+    ("options", "names"),
+    [
+        (["--verdict", "short"], lambda each: each["verdict"] == "short"),
+        (["--namespace", "serving"], lambda each: each["name"].startswith("serving/")),
+        (["--in-queue", "root"], lambda each: True),
+        (["--in-queue", "roo"], lambda each: False),
+    ],
+)
+@pytest.mark.parametrize("command", ["compare", "explain"])
+def test_filters_keep_the_questions_that_match(command, options, names):
+    titles = {each.id: each.name for each in load(DUMP).asks}
+    found = (each.get("comparison", each) for each in results(command, DUMP, *options))
+    wanted = sorted(each["name"] for each in spark_answers() if names(each))
+    assert sorted(titles[each["question"]["ask"]] for each in found) == wanted
+
+
+@pytest.mark.parametrize("command", ["compare", "explain"])
+def test_a_long_answer_has_the_worst_first_and_counts_the_rest(command):
+    text = run(command, DUMP, "--top", "1").stdout
+    shown = [each["verdict"] for each in spark_answers() if each["name"] in text]
+    assert shown == ["short"] and "Not shown: 5 more questions" in text
+    assert "No open question matches" in run(command, DUMP, "--app", "absent").stdout
+
+
+def test_names_are_not_broken():
+    name = "analytics-nightly/" + "-".join(["feature-store-backfill"] * 3)
+    document = sketch(4, [pod(name + "-old", 4)], [ask(name, 4), ask("other", 3)])
+    for command in ("plan", "compare", "explain"):
+        assert {name, name + "-old"} <= {
+            word.strip(".,:") for word in run(command, "-", document=document).stdout.split()
+        }
+
+
+def test_a_gang_is_named_and_pods_that_look_like_one_get_a_hint():
+    size = {"cpu": 2, "nvidia.com/gpu": 1}
+    running = [pod("trainer", size, app="train", count=4)]
+    document = sketch(
+        [node("n1", {"cpu": 8, "nvidia.com/gpu": 4})], running, [ask("w", 1, gang="g", count=2)]
+    )
+    text = run("explain", "-", "--ask", "w-1", document=document).stdout
+    assert "gang g of w (2 pods)" in text and "--gang" in text

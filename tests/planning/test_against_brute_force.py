@@ -70,6 +70,13 @@ def test_the_plan_is_the_best_of_all(about, always):
     assert {"preempt", "blocked"} <= statuses or about == "node"
 
 
+def test_no_ask_borrows_the_exemptions_of_one_that_requires_its_node():
+    cases = [Judged(seed, "asks", ("required", "budgets", "floors")) for seed in range(150)]
+    for case in cases:
+        assert_best(case)
+    assert "borrowed exemption" in [found for case in cases for found in assert_checker_agrees(case)]
+
+
 @pytest.mark.parametrize("about", ["ask", "node", "queue", "asks"])
 def test_the_checker_accepts_exactly_the_legal_plans(about):
     objections = [found for seed in range(100) for found in assert_checker_agrees(Judged(seed, about))]

@@ -1,6 +1,5 @@
 """Plans that time cuts short, and the methods for large clusters, against the brute force."""
 
-import math
 from itertools import count
 from types import SimpleNamespace
 
@@ -14,7 +13,6 @@ from preemption_planner.models.index.state import state_of
 from preemption_planner.solver import deadline
 from preemption_planner.solver.joint import search
 from preemption_planner.solver.joint.in_turn import in_turn
-from preemption_planner.solver.joint.packing import heuristic
 from preemption_planner.solver.joint.problem import Assignment, JointProblem
 
 OWN_FIGURE = {"lost-work": "lost_work", "priority": "top_priority", "apps": "apps", "resources": "resources"}
@@ -28,9 +26,9 @@ def ticking(monkeypatch):
 
 
 def treat_as_large(monkeypatch):
-    monkeypatch.setattr(search, "SMALL", -1)
+    """With no exact model, only patterns can improve on the simple rules, or prove."""
     monkeypatch.setattr(search, "LARGE", -1)
-    monkeypatch.setattr(heuristic, "FEWEST_PACKED", 1)
+    monkeypatch.setattr(search.JointSearch, "_improve", lambda self, patience: None)
 
 
 def as_key(bound, objective):
@@ -73,31 +71,22 @@ def test_a_plan_cut_short_is_legal_and_its_bound_holds(about):
     assert {assert_honest(case, ticks).proven for case in cases for ticks in (0, 8, 40)} == {True, False}
 
 
-def test_a_first_fit_starts_every_ask_without_packing():
-    state = state_of(load(large_cluster.snapshot(40, 0, 10)))
-    joint = JointProblem(state, list(state.asks.values()), "victims")
-    packer = heuristic.PackingHeuristic(joint, joint.line)
-    assignment = packer.assignment(
-        joint.line, "victims", packer.pool, deadline.Deadline(math.inf), quick=True
-    )
-    assert len(assignment.placements) == 10 and joint.is_legal(assignment)
-
-
-def test_packing_that_gets_nowhere_leaves_time_to_take_turns(monkeypatch):
-    def dawdle(self, asks, level, pool, allowed, quick):
-        while not (quick or allowed.expired):
+def test_a_dive_that_gets_nowhere_leaves_time_to_take_turns(monkeypatch):
+    def dawdle(self, allowed):
+        self.prices = None
+        while not allowed.expired:
             pass
         return Assignment()
 
     treat_as_large(monkeypatch)
-    monkeypatch.setattr(heuristic.PackingHeuristic, "assignment", dawdle)
-    monkeypatch.setattr(search.JointSearch, "_improve", lambda self, patience: None)
+    monkeypatch.setattr(search.Dive, "run", dawdle)
+    monkeypatch.setattr(search.JointSearch, "_bound", lambda self: None)
     snapshot = load(large_cluster.snapshot(40, 0, 10))
     state = state_of(snapshot)
     joint = JointProblem(state, list(state.asks.values()), "victims")
     watch = deadline.Deadline(10**6 * TICK)
     turns = in_turn(joint, Assignment(), watch, ties=True)
-    found = plan(snapshot, asks="all", time_limit=3 * (10**6 * TICK - watch.left))
+    found = plan(snapshot, asks="all", time_limit=10 * (10**6 * TICK - watch.left))
     assert len(found.placements) == len(turns.placements) == 10 and len(found.victims) <= len(turns.rows)
 
 
@@ -111,7 +100,10 @@ def test_an_application_on_many_nodes_counts_once_in_the_bound(monkeypatch):
     assert (len(found.placements), found.apps_hit, (found.bound or found.cost).apps) == (4, ["wide"], 1)
 
 
-def test_packing_and_its_prices_agree_with_brute_force(monkeypatch):
+@pytest.mark.parametrize(
+    "always", [(), ("floors", "budgets", "flags"), ("shares", "max"), ("gangs", "ask gangs", "required")]
+)
+def test_patterns_and_their_bounds_agree_with_brute_force(monkeypatch, always):
     treat_as_large(monkeypatch)
-    plans = [assert_honest(Judged(seed, "asks"), 400) for seed in range(600, 650)]
+    plans = [assert_honest(Judged(seed, "asks", always), 10**5) for seed in range(600, 630)]
     assert {found.proven for found in plans if found.victims} == {True, False}

@@ -1,6 +1,9 @@
 """Many asks in one plan, and heuristics judged on them."""
 
+from collections import Counter
+
 import pytest
+import uneven_clusters
 from sketches import NOW, ask, node, pod, queue, sketch
 
 from preemption_planner import compare, load, plan
@@ -154,3 +157,16 @@ def test_a_placeholder_does_not_lift_the_application_limit():
 def test_without_a_proof_no_heuristic_is_called_optimal():
     both = judged(two_nodes([ask("x", 4), ask("y", 4)]), "greedy", time_limit=0)
     assert (both.verdict, both.optimal.proven, both.optimal.most_placeable) == ("unknown", False, 2)
+
+
+@pytest.mark.parametrize("family", uneven_clusters.FAMILIES)
+def test_on_uneven_clusters_the_plan_is_never_worse_than_greedy(family):
+    both = judged(uneven_clusters.snapshot(family, 50, 12, 0), "greedy", time_limit=1)
+    priority = {each["id"]: each["priority"] for each in uneven_clusters.snapshot(family, 50, 12, 0)["asks"]}
+
+    def rank(found):
+        started = Counter(priority[key] for key in found.placements)
+        cost = found.cost
+        return *(-started[each] for each in (1000, 100, 10)), cost.opt_out, cost.originators, cost.victims
+
+    assert both.heuristic.placements and rank(both.optimal) <= rank(both.heuristic)

@@ -253,7 +253,17 @@ class Placing:
         if any(self.lacks_room(ask, free, []) or self.over_max(ask, free, []) for ask in free):
             return "neither free nor preempting"
         answered = {pod for pods in accounts.values() for pod in pods or ()}
-        return None if answered.issuperset(victims) else "nobody's candidate"
+        if not answered.issuperset(victims):
+            return "nobody's candidate"
+        ordinary = {pod for ask, pods in accounts.items() if not ask.required_node for pod in pods or ()}
+        for node in {node for ask, node in placed.items() if not ask.required_node}:
+            requiring = {ask: node for ask in placed if ask.required_node == node}
+            exempt = [pod for pod in on(victims, node) if pod not in ordinary]
+            for pod in exempt if requiring else ():
+                rest = [other for other in exempt if other not in cluster.mates(pod, victims)]
+                if not any(self.lacks_room(ask, requiring, rest) for ask in requiring):
+                    return "borrowed exemption"
+        return None
 
     def level(self, ask):
         return min(dict(self.climb(mate))["root"] for mate in self.cluster.mates(ask, self.asks))

@@ -1,6 +1,7 @@
 """Whom queue preemption may evict, and in what order."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from preemption_planner.heuristics.yunikorn.ties import TieOrder, tie_ranks
 from preemption_planner.models.entries import Allocation, Ask
 from preemption_planner.models.index.allocations import AllocationTable
 from preemption_planner.models.index.arrays import Ints, Mask, inverse
-from preemption_planner.models.index.cache import cached
+from preemption_planner.models.index.cache import Cache, cached
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.policy.scope import fence_of, priority_ceilings
 
@@ -24,11 +25,13 @@ class Candidates:
     by_node: Ints
     starts: Ints
     remaining: dict[str, dict[str, int]]
+    cache: Cache = field(default_factory=dict)
 
     def on(self, node: int) -> list[Allocation]:
         rows = self.by_node[self.starts[node] : self.starts[node + 1]]
         return [self.state.table.rows[row] for row in rows.tolist()]
 
+    @cached(1)
     def in_order(self) -> Ints:
         """The rows of the whole cluster's candidates, in victim order."""
         order = _victim_order(self.state, self.ties)[0]
@@ -64,7 +67,11 @@ def _supplying_leaves(state: ClusterState, ask: Ask) -> dict[str, dict[str, int]
     return leaves
 
 
-@cached(len(TieOrder))
+def _key(state: ClusterState, ask: Ask, ties: TieOrder) -> tuple[ClusterState, Hashable]:
+    return state, (ask.queue, ask.priority, *ask.resources, fence_of(state, ask), ties)
+
+
+@cached(24, _key)
 def find_candidates(state: ClusterState, ask: Ask, ties: TieOrder) -> Candidates:
     table, leaves = state.table, _supplying_leaves(state, ask)
     numbers = [state.tree.number[path] for path in leaves]

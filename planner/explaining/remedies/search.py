@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from preemption_planner.comparison.verdicts import verdict_on
-from preemption_planner.explaining.oracle import Oracle, irreducible
+from preemption_planner.explaining.oracle import LEAST_SECONDS, Oracle, irreducible
 from preemption_planner.explaining.remedies import nodes as node_adjustments
 from preemption_planner.explaining.remedies import pods as pod_adjustments
 from preemption_planner.explaining.remedies import queues as queue_adjustments
@@ -32,7 +32,8 @@ ALWAYS_ENOUGH = (
     Family.SELECTOR,
     Family.ADD_ROOM,
 )
-PATIENT_SECONDS = 30
+# What the search for one such remedy gets, however little time is left.
+LAST_RESORT_SECONDS = 1
 
 
 def remedies_for(request: Request, heuristic: Heuristic, oracle: Oracle) -> list[Remedy]:
@@ -52,17 +53,18 @@ def _aimed_at(subject: Request, request: Request, heuristic: Heuristic, oracle: 
     trials = Trials(subject, oracle)
     for chosen in trials.choices(adjustments):
         values = trials.tightened(chosen)
-        seconds = min(request.time_limit, max(1, oracle.deadline.left / MOST_REMEDIES))
-        remedies += _verified(replace(request, time_limit=seconds), heuristic, values)
+        seconds = max(LEAST_SECONDS, oracle.deadline.left / MOST_REMEDIES)
+        remedies += _verified(replace(request, time_limit=seconds, time_share=1), heuristic, values)
         if remedies and oracle.gives_up():
             break
     if not remedies:
-        patient = Trials(subject, Oracle(0, PATIENT_SECONDS))
-        chosen = irreducible(
-            [adjustment for adjustment in adjustments if adjustment.family in ALWAYS_ENOUGH], patient.suffice
+        last = Trials(subject, Oracle(LAST_RESORT_SECONDS))
+        chosen = [adjustment for adjustment in adjustments if adjustment.family in ALWAYS_ENOUGH]
+        values = last.tightened(irreducible(chosen, last.suffice))
+        remedies += _verified(
+            replace(request, time_limit=LAST_RESORT_SECONDS, time_share=1), heuristic, values
         )
-        unhurried = replace(request, time_limit=max(request.time_limit, PATIENT_SECONDS))
-        remedies += _verified(unhurried, heuristic, patient.tightened(chosen))
+        oracle.unsure |= last.oracle.unsure
     return remedies
 
 

@@ -22,7 +22,7 @@ class PreemptionDisabledRule(SolverRule):
     victim_fields = ("queue",)
 
     def victims(self, state: ClusterState, subject: Subject) -> Mask | None:
-        return _enabled(state.tree)[state.leaf] if is_ordinary(subject) else None
+        return _enabled(state) if is_ordinary(subject) else None
 
     def sentence(self, problem: Problem, conflicting: Sequence[Floor]) -> str:
         shielded = Shielded(problem, Rule.PREEMPTION_DISABLED)
@@ -31,7 +31,13 @@ class PreemptionDisabledRule(SolverRule):
 
 
 @cached(1)
-def _enabled(tree: QueueTree) -> Mask:
+def _enabled(state: ClusterState) -> Mask | None:
+    enabled = _enabled_queues(state.tree)
+    return None if enabled.all() else enabled[state.leaf]
+
+
+@cached(1)
+def _enabled_queues(tree: QueueTree) -> Mask:
     return np.array([not tree.disabled_by(path) for path in tree.paths])
 
 

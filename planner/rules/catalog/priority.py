@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from preemption_planner.models.entries import Ask
 from preemption_planner.models.index.arrays import Mask
+from preemption_planner.models.index.cache import cached
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.policy.scope import priority_ceilings
 from preemption_planner.models.policy.shares import in_shared_leaf
@@ -24,8 +25,7 @@ class PriorityRule(SolverRule):
             return None
         if subject.required_node:
             return state.table.priority <= subject.priority
-        ceilings = priority_ceilings(state.tree, subject)[state.leaf]
-        return in_shared_leaf(state, subject) | (state.table.priority <= ceilings)
+        return _within_reach(state, subject)
 
     def sentence(self, problem: Problem, conflicting: Sequence[Floor]) -> str:
         ask, queues = problem.ask, problem.state.source.queues
@@ -34,6 +34,13 @@ class PriorityRule(SolverRule):
         )
         above = f"{Shielded(problem, Rule.PRIORITY).such_pods_are} above its priority of {ask.priority}"
         return above + (", counting queue offsets and priority fences" if tuned else "")
+
+
+@cached(64, key=lambda state, ask: (state.table, (state.tree, ask.queue, ask.priority)))
+def _within_reach(state: ClusterState, ask: Ask) -> Mask:
+    return in_shared_leaf(state, ask) | (
+        state.table.priority <= priority_ceilings(state.tree, ask)[state.leaf]
+    )
 
 
 RULE = PriorityRule()

@@ -34,20 +34,16 @@ class UserShareRule(SolverRule):
     def floors(self, state: ClusterState, subject: Subject) -> Iterable[Floor]:
         if not (isinstance(subject, Ask) and sharing_of(state, subject)):
             return ()
-        others = (
-            under_share(state, subject.queue, u)
-            for u in user_usage(state, subject.queue)
-            if u != subject.user
-        )
-        exempt = outranked(state, subject)
-        return [floor_of(Rule.USER_SHARE, room, subject.resources, exempt) for room in others]
+        return _floors(state, subject)
 
     def victims(self, state: ClusterState, subject: Subject) -> Mask | None:
         if not (isinstance(subject, Ask) and sharing_of(state, subject)):
             return None
         (owners, owner), (apps, app) = state.table.owners, state.table.apps
         above = {floor.user for floor in self.floors(state, subject) if floor.slack}
-        exposed = np.array([user in above for user, _ in owners], np.bool_)[owner] | outranked(state, subject)
+        exposed = np.array([user in above for user, _ in owners], np.bool_)[owner] | _outranked(
+            state, subject
+        )
         spared: Mask = state.table.originator | (app == apps.get(subject.app, -1))
         return ~state.under(subject.queue) | (exposed & ~spared)
 
@@ -61,8 +57,16 @@ class UserShareRule(SolverRule):
         )
 
 
-@cached(64, key=lambda state, ask: (state, (ask.queue, ask.user, ask.priority)))
-def outranked(state: ClusterState, ask: Ask) -> Mask:
+@cached(256, key=lambda state, ask: (state, (ask.queue, ask.user, ask.priority, *ask.resources)))
+def _floors(state: ClusterState, ask: Ask) -> list[Floor]:
+    others = (
+        under_share(state, ask.queue, user) for user in user_usage(state, ask.queue) if user != ask.user
+    )
+    return [floor_of(Rule.USER_SHARE, room, ask.resources, _outranked(state, ask)) for room in others]
+
+
+@cached(64, key=lambda state, ask: (state.table, (state.tree, ask.queue, ask.user, ask.priority)))
+def _outranked(state: ClusterState, ask: Ask) -> Mask:
     """The pods of its shared leaf that the ask may take for their lower priority, whatever the shares."""
     sharing = sharing_of(state, ask)
     user = ask.user if sharing and sharing.order == "userlimit_first" else None

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from fractions import Fraction
 
@@ -12,6 +13,8 @@ from preemption_planner.solver.deadline import Deadline
 Expr = cp_model.LinearExpr | int
 # Presolve takes longer than the search below this many variables.
 TINY = 48
+# A solve of so few deterministic seconds is over before anybody would miss a signal.
+BRIEF = 0.05
 
 
 @dataclass(frozen=True)
@@ -129,7 +132,7 @@ def minimise(
         if seconds <= 0:
             return solved
         solver = _solver(size, seconds, work, thorough)
-        status = solver.solve(model)
+        status = solver.solve(model) if size <= TINY / 2 or work <= BRIEF else _solve(solver, model, deadline)
         if status == cp_model.MODEL_INVALID:
             raise RuntimeError(f"invalid model: {model.validate()}")
         if status == cp_model.INFEASIBLE:
@@ -149,6 +152,21 @@ def minimise(
             hint(model, dict(enumerate(solved.values or ())))
     solved.finished = True
     return solved
+
+
+def _solve(solver: cp_model.CpSolver, model: cp_model.CpModel, deadline: Deadline) -> cp_model.CpSolverStatus:
+    """Python handles a signal only between its own steps, so the solver runs in another thread."""
+    with ThreadPoolExecutor(1) as pool:
+        status = pool.submit(solver.solve, model)
+        try:
+            while not (wait([status], 0.1).done or deadline.monitor.interrupted):
+                deadline.monitor.show(None)
+        finally:
+            # A request that comes before the search has begun is lost, so it is repeated.
+            while not status.done():
+                solver.stop_search()
+                wait([status], 0.02)
+    return status.result()
 
 
 def hint(model: cp_model.CpModel, values: dict[int, int]) -> None:

@@ -53,7 +53,7 @@ class Logic:
         if when is not False and self._constrain(load, most, lambda: when) is False:
             self.imply(when, [])
 
-    def imply(self, when: Literal, one_of: Sequence[Literal]) -> None:
+    def imply(self, when: Literal, one_of: Sequence[Literal | cp_model.NotBooleanVariable]) -> None:
         if when is not False and not any(literal is True for literal in one_of):
             options = [literal for literal in one_of if literal is not False]
             self.model.add_bool_or(options if when is True else [*options, ~when])

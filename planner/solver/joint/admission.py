@@ -3,31 +3,21 @@
 Every legal plan passes these tests, so the answer bounds how many asks can be placed.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from preemption_planner.models.amounts import Amounts
-from preemption_planner.models.entries import Ask
 from preemption_planner.models.index.arrays import Mask
 from preemption_planner.models.policy.headroom import Headroom, claim_of
 from preemption_planner.rules.constraints import Quota, pods_under
-from preemption_planner.rules.cost import dominant_share
+from preemption_planner.rules.cost import Key
 from preemption_planner.solver.cpsat.lexicographic import Level, Term, minimise
 from preemption_planner.solver.cpsat.logic import Literal, Load, Logic
 from preemption_planner.solver.deadline import Deadline
-from preemption_planner.solver.joint.problem import REQUIRED, AskClass, JointProblem
+from preemption_planner.solver.joint.problem import AskClass, JointProblem
 
 WORK = 1.0
-
-
-@dataclass(frozen=True)
-class Cut:
-    """The placed asks' weights, by class, add up to `most` at most."""
-
-    weights: Mapping[AskClass, int]
-    most: int
 
 
 class Admission:
@@ -36,42 +26,19 @@ class Admission:
         self.classes, self.pool = joint.placeable, joint.pool(joint.placeable)
         self.placed = {ask_class: self.logic.count(len(ask_class.asks)) for ask_class in self.classes}
         self.free = {ask_class: self.logic.count(len(ask_class.asks)) for ask_class in self.classes}
-        self._unstated = [self._gangs, self._room, self._claims, self._quotas]
 
-    def is_roomy(self, asks: Sequence[Ask]) -> bool:
-        """Whether each ask could have a node to itself, so that prices would rule nothing out."""
-        return all(
-            ask_class.nodes.sum() >= len(asks) for ask_class in {self.joint.class_of[ask.id] for ask in asks}
-        )
-
-    def best(self, cut: Cut | None, deadline: Deadline) -> tuple[list[Ask] | None, tuple[int, ...]]:
-        """The most asks that pass all cuts so far, and a lower bound on `JointProblem.unplaced`."""
-        while self._unstated:
+    def bound(self, deadline: Deadline) -> Key:
+        """A lexicographic lower bound on `JointProblem.unplaced`."""
+        for constrain in (self._gangs, self._room, self._claims, self._quotas):
             deadline.check()
-            self._unstated.pop()()
-        if cut:
-            self.logic.require_at_most([(self.placed[k], n) for k, n in cut.weights.items()], cut.most)
+            constrain()
         levels = []
-        for name in self.joint.ranks:
-            classes = [
-                k for k in self.joint.classes if (k.ask.required_node if name == REQUIRED else k.rank == name)
-            ]
-            asks = sum(len(ask_class.asks) for ask_class in classes)
-            levels.append(Level(asks - sum(self.placed[k].var for k in classes if k in self.placed), asks))
-        # Among equals, smaller asks are likelier to find room.
-        by_size = sorted(
-            self.classes, key=lambda ask_class: dominant_share(self.state.node_index, ask_class.ask.resources)
-        )
-        bulk = Level(
-            sum(n * self.placed[ask_class].var for n, ask_class in enumerate(by_size)),
-            len(by_size) * len(self.joint.asks),
-        )
-        solved = minimise(self.logic.model.clone(), [*levels, bulk], deadline, work=WORK, thorough=True)
-        bound = (*solved.floor, *[0] * len(levels))[: len(levels)]
-        passed = {
-            ask.id for ask_class, count in self.placed.items() for ask in ask_class.asks[: solved[count.var]]
-        }
-        return None if solved.values is None else [a for a in self.joint.line if a.id in passed], bound
+        for rank in self.joint.ranks:
+            asks = sum(len(each.asks) for each in self.joint.classes if each.has_rank(rank))
+            levels.append(
+                Level(asks - sum(n.var for each, n in self.placed.items() if each.has_rank(rank)), asks)
+            )
+        return tuple(minimise(self.logic.model, levels, deadline, work=WORK, thorough=True).floor)
 
     def _load(self, counts: Mapping[AskClass, Term], classes: Iterable[AskClass], name: str) -> Load:
         return [(counts[ask_class], ask_class.ask.resources.get(name, 0)) for ask_class in classes]

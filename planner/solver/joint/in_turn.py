@@ -1,14 +1,20 @@
 """Placing asks one after another, each in the cluster that the earlier ones leave."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from itertools import accumulate
+
+import numpy as np
 
 from preemption_planner.models.entries import Ask
+from preemption_planner.models.index.arrays import summed
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.rule_names import Rule
 from preemption_planner.rules.cost import CostFunction
 from preemption_planner.rules.eligibility import AskEligibility
 from preemption_planner.rules.problem import Problem
+from preemption_planner.rules.registry import RULES
 from preemption_planner.solver.deadline import Deadline
 from preemption_planner.solver.joint.problem import AskClass, Assignment, JointProblem
 from preemption_planner.solver.single.search import Search
@@ -16,6 +22,9 @@ from preemption_planner.solver.single.ties import break_ties
 
 # From the cluster as it is and the plan so far, to what one turn adds, if it can.
 Turn = Callable[[ClusterState, Assignment], Assignment | None]
+
+
+LONGEST_RUN = 128
 
 
 def settle(state: ClusterState, assignment: Assignment) -> ClusterState:
@@ -30,94 +39,116 @@ def settle(state: ClusterState, assignment: Assignment) -> ClusterState:
 
 def play(
     joint: JointProblem,
-    assignment: Assignment,
+    plan: Assignment,
     turns: Sequence[Turn],
     deadline: Deadline,
     *,
-    whole_gangs: bool,
+    whole_gangs: bool = True,
+    refused: Callable[[int], object] = lambda number: None,
 ) -> Assignment:
-    """Add each turn that keeps the plan legal as a whole.
+    """Add each turn that keeps the plan legal as a whole. `refused` hears of those that do not.
 
     A turn that is legal by itself can still undo an earlier one's claim or floor. That is rare, so
-    turns are checked in runs, and a run that fails is played again one turn at a time.
+    turns are checked in ever longer runs, and only a run that fails is searched for the turn at fault.
     """
-    state, done, careful_until = settle(joint.state.copy(), assignment), 0, 0
+    state, done, length = settle(joint.state.copy(), plan), 0, 4
     while done < len(turns) and not deadline.expired:
-        run = 1 if done < careful_until else 1 + len(assignment.placements) // 4
-        trial, after = assignment, state.copy()
-        for turn in turns[done : done + run]:
+        after, trial, steps = state.copy(), plan, list[tuple[int, Assignment]]()
+        for number, turn in enumerate(turns[done : done + length], done):
             if not deadline.expired and (step := turn(after, trial)):
                 trial, after = trial.plus(step), settle(after, step)
-        if trial is assignment or joint.is_legal(trial, whole_gangs=whole_gangs):
-            assignment, state = trial, after
-        elif run > 1:
-            careful_until = done + run
+                steps.append((number, step))
+        if not steps or joint.is_legal(trial, whole_gangs=whole_gangs):
+            plan, state, done, length = trial, after, done + length, min(2 * length, LONGEST_RUN)
             continue
-        done += run
-    return assignment
+        plans = list(accumulate((step for _, step in steps), Assignment.plus, initial=plan))
+        good, bad = 0, len(steps)
+        while bad - good > 1:
+            middle = (good + bad) // 2
+            good, bad = (
+                (middle, bad) if joint.is_legal(plans[middle], whole_gangs=whole_gangs) else (good, middle)
+            )
+        for _, step in steps[:good]:
+            settle(state, step)
+        refused(steps[good][0])
+        plan, done, length = plans[good], steps[good][0] + 1, max(2, length // 4)
+    return plan
 
 
-def take_victims(
-    joint: JointProblem,
-    problem: Problem,
-    asks: Sequence[Ask],
-    so_far: Assignment,
-    deadline: Deadline,
-    *,
-    exact: bool,
-    ties: bool,
-) -> Assignment | None:
-    """Solve one turn's problem, keeping clear of the applications that the plan starts."""
-    state = problem.state
-    apps = {ask.app for ask in asks}
-    if apps & state.table.apps[0].keys() and any(state.table.rows[row].app in apps for row in so_far.rows):
-        return None
-    apps |= {state.asks[key].app for key in state.assumed}
-    problem.spared = [*problem.spared, *joint.spared, *joint.rows_of_apps(apps)]
-    cost_function = CostFunction(state, joint.objective, soft_budgets=problem.soft_budgets)
-    search = Search(problem, cost_function, deadline, exact=exact).run(patient=False)
-    if search.best is None:
-        return None
-    choice = break_ties(search, search.best) if ties else search.best
-    node = int(problem.nodes[choice.site])
-    return Assignment({ask.id: node for ask in asks}, tuple(problem.rows(choice.units)))
+def _problem(joint: JointProblem, state: ClusterState, ask: Ask, so_far: Assignment) -> Problem:
+    """One ask's problem within a plan, which spares the applications that it starts."""
+    eligibility = AskEligibility(state, ask, joint.waived)
+    if not joint.class_of[ask.id].may_preempt:
+        eligibility.preemption_denied_by = [Rule.RIPE]
+    problem = eligibility.problem()
+    apps = {other.app for other in (ask, *joint.of_running_apps) if other is ask or other.id in state.assumed}
+    problem.spared = [*joint.spared, *joint.rows_of_apps(apps)]
+    if so_far.rows and Rule.ROOM not in joint.waived:
+        # It must also fit with only those of the earlier victims gone that are its own candidates.
+        rows = np.fromiter(so_far.rows, np.int64)
+        own = [mask[rows] for name, mask in problem.filters.items() if not RULES[name].limits_totals]
+        rows = rows[np.logical_and.reduce(own) if own else []]
+        for column, (kind, amount) in enumerate(ask.resources.items()):
+            room = joint.state.free(kind) + summed(
+                state.node[rows], state.table.size(kind)[rows], len(state.nodes)
+            )
+            problem.need[:, column] = np.maximum(problem.need[:, column], amount - room[problem.nodes])
+    return problem
 
 
 def in_turn(
-    joint: JointProblem,
-    assignment: Assignment,
-    deadline: Deadline,
-    *,
-    among: Sequence[Ask] | None = None,
-    exact: bool = True,
-    ties: bool = False,
+    joint: JointProblem, plan: Assignment, deadline: Deadline, *, exact: bool = True, ties: bool = False
 ) -> Assignment:
-    """Give each ask that `assignment` leaves out its own best plan, or with `exact` false its greedy one.
-
-    With `among`, only those get a turn, and gangs may be left incomplete.
-    """
+    """Give each ask that `plan` leaves out its own best plan, or with `exact` false its greedy one."""
     stuck: dict[AskClass, int] = {}
+    illegal: set[Hashable] = set()
+    waiting = joint.turns(ask for ask in joint.asks if ask.id not in plan.placements)
 
-    def turn(asks: list[Ask], state: ClusterState, so_far: Assignment) -> Assignment | None:
-        ask_class, added = joint.class_of[asks[0].id], Assignment()
+    def obstacle(number: int) -> Hashable:
+        """A turn that would make the plan illegal rules out its class, or all that need room in one place."""
+        each = joint.class_of[waiting[number][0].id]
+        return (
+            frozenset((demand.queue, demand.user) for demand in each.eligibility.demands if demand.user)
+            or each
+        )
+
+    def turn(number: int, state: ClusterState, so_far: Assignment) -> Assignment | None:
+        asks, added = waiting[number], Assignment()
+        each = joint.class_of[asks[0].id]
         # An ask like one that just failed fails too, until something has changed.
-        if stuck.get(ask_class) == len(so_far.placements):
+        if stuck.get(each) == len(so_far.placements) or (illegal and obstacle(number) in illegal):
             return None
-        stuck[ask_class] = len(so_far.placements)
+        if not {*joint.rows_of_apps({asks[0].app})}.isdisjoint(so_far.rows):
+            return None
         for ask in asks:
-            eligibility = AskEligibility(state, ask, joint.waived)
-            if not joint.class_of[ask.id].may_preempt:
-                eligibility.preemption_denied_by = [Rule.RIPE]
-            step = take_victims(
-                joint, eligibility.problem(), [ask], so_far.plus(added), deadline, exact=exact, ties=ties
-            )
-            if step is None or (deadline.expired and ask is not asks[-1]):
+            problem = _problem(joint, state, ask, so_far.plus(added) if added.placements else so_far)
+            cost_function = CostFunction(state, joint.objective, soft_budgets=problem.soft_budgets)
+            search = Search(problem, cost_function, deadline, exact=exact).run(patient=False)
+            if search.best is None or (deadline.expired and ask is not asks[-1]):
+                stuck[each] = len(so_far.placements)
                 return None
-            added = added.plus(step)
-            state = state if ask is asks[-1] else settle(state.copy(), step)
+            choice = break_ties(search, search.best) if ties else search.best
+            step = Assignment({ask.id: int(problem.nodes[choice.site])}, tuple(problem.rows(choice.units)))
+            added, state = added.plus(step), state if ask is asks[-1] else settle(state.copy(), step)
         return added
 
-    waiting = joint.turns(ask for ask in among or joint.asks if ask.id not in assignment.placements)
-    return play(
-        joint, assignment, [partial(turn, asks) for asks in waiting], deadline, whole_gangs=among is None
-    )
+    turns = [partial(turn, number) for number in range(len(waiting))]
+    return play(joint, plan, turns, deadline, refused=lambda number: illegal.add(obstacle(number)))
+
+
+def legal_part(joint: JointProblem, assignment: Assignment, deadline: Deadline) -> Assignment | None:
+    """As much of an assignment as is legal, taken node by node."""
+    if joint.is_legal(assignment):
+        return assignment
+    state, asks_on, units_on = joint.state, defaultdict(list), defaultdict(set)
+    for key, node in assignment.placements.items():
+        asks_on[node].append(key)
+    for row in assignment.rows:
+        units_on[int(state.node[row])].add(state.table.unit[row])
+
+    def turn(node: int, now: ClusterState, _: Assignment) -> Assignment:
+        rows = (row for row in assignment.rows if state.table.unit[row] in units_on[node] and now.live[row])
+        return Assignment(dict.fromkeys(asks_on[node], node), tuple(rows))
+
+    turns = [partial(turn, node) for node in asks_on]
+    return joint.without_split_gangs(play(joint, Assignment(), turns, deadline, whole_gangs=False))

@@ -1,6 +1,6 @@
 """Many asks as the planner sees them: classes of interchangeable asks, and how assignments are ranked."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from preemption_planner.checker.check import faults_in
+from preemption_planner.models.amounts import total
 from preemption_planner.models.decision import Decision
 from preemption_planner.models.entries import Ask
 from preemption_planner.models.index.arrays import Mask, summed
@@ -18,9 +19,11 @@ from preemption_planner.models.policy.scope import cancelled_by, kept_off_by, no
 from preemption_planner.models.policy.shares import sharing_of
 from preemption_planner.models.question import Question
 from preemption_planner.models.rule_names import NONE_WAIVED, Rule, Waived
-from preemption_planner.rules.cost import CostFunction, Key
+from preemption_planner.rules.constraints import Quota
+from preemption_planner.rules.cost import CostFunction, Key, padded
 from preemption_planner.rules.eligibility import AskEligibility
 from preemption_planner.rules.floors import Floor
+from preemption_planner.rules.problem import whole_gangs
 from preemption_planner.rules.registry import RULES, joint_key
 
 REQUIRED = "required"
@@ -51,6 +54,19 @@ class AskClass:
     def urgency(self) -> tuple[bool, int]:
         return bool(self.ask.required_node), self.rank
 
+    def has_rank(self, rank: str | int) -> bool:
+        return bool(self.ask.required_node) if rank == REQUIRED else self.rank == rank
+
+    @cached_property
+    def candidates(self) -> Mask:
+        """The members of the units that it could evict. Classes with the same ones share one array."""
+        state = self.joint.state
+        candidates = self.takeable & state.table.has_any(frozenset(self.ask.resources))
+        if state.table.gangs and Rule.GANG not in self.joint.waived:
+            whole = self.takeable & whole_gangs(state, state.live & ~self.takeable)
+            candidates = whole & ~whole_gangs(state, candidates)
+        return self.joint.shared(candidates)
+
     @cached_property
     def _victims(self) -> tuple[Mask, Mask]:
         state, waived = self.joint.state, self.joint.waived
@@ -60,7 +76,7 @@ class AskClass:
         for name, mask in self.eligibility.victim_filters().items() if self.may_preempt else ():
             takeable &= mask
             permitted &= RULES[name].limits_totals or mask
-        return permitted, takeable
+        return self.joint.shared(permitted), self.joint.shared(takeable)
 
     @cached_property
     def floors(self) -> dict[tuple[str | None, str | None], Floor]:
@@ -114,6 +130,7 @@ class JointProblem:
     ) -> None:
         self.state, self.asks, self.objective = state, asks, objective
         self.spared, self.waived, self.may_evict = spared, waived, may_evict
+        self._masks: dict[bytes, Mask] = {}
         self.question = Question(asks=tuple(ask.id for ask in asks))
         self.cost_function = CostFunction(
             state, objective, soft_budgets=any(ask.required_node for ask in asks)
@@ -140,6 +157,23 @@ class JointProblem:
             *sorted({ask_class.rank for ask_class in self.classes}, reverse=True),
         ]
 
+    def shared(self, mask: Mask) -> Mask:
+        """One array for equal masks: thousands of classes have few distinct ones."""
+        return self._masks.setdefault(np.packbits(mask).tobytes(), mask)
+
+    @cached_property
+    def exceeded_quotas(self) -> dict[Quota, list[AskClass]]:
+        """The quotas that would not hold all the asks, each with the classes that it binds."""
+        bound: dict[Quota, list[AskClass]] = defaultdict(list)
+        for each in self.placeable:
+            for quota in each.eligibility.quotas:
+                bound[quota].append(each)
+        asked = {
+            q: total(a.resources for each in self.placeable if q.covers(each.ask) for a in each.asks)
+            for q in bound
+        }
+        return {quota: classes for quota, classes in bound.items() if quota.room.exceeded_by(asked[quota])}
+
     def mates(self, ask_class: AskClass) -> list[AskClass]:
         return self.gangs.get(ask_class.ask.gang_key, [ask_class])
 
@@ -151,10 +185,10 @@ class JointProblem:
         ]
 
     def pool(self, classes: Iterable[AskClass]) -> Mask:
-        """What one or another of these classes could take."""
+        """What one or another of these classes could evict."""
         pool = np.zeros(len(self.state.table), np.bool_)
-        for ask_class in classes:
-            pool |= ask_class.takeable
+        for candidates in {id(each.candidates): each.candidates for each in classes}.values():
+            pool |= candidates
         return pool
 
     def turns(self, asks: Iterable[Ask]) -> list[list[Ask]]:
@@ -179,6 +213,12 @@ class JointProblem:
                 left[self.class_of[ask.id].rank] += 1
                 left[REQUIRED] += bool(ask.required_node)
         return tuple(left[name] for name in self.ranks)
+
+    @cached_property
+    def least(self) -> Key:
+        """No plan is below this on any level of its key."""
+        hopeless = self.unplaced({ask.id for each in self.placeable for ask in each.asks})
+        return (*hopeless, *padded(self.cost_function.levels, ()))
 
     def key(self, assignment: Assignment) -> Key:
         return (*self.unplaced(assignment.placements), *self.cost_function.key(assignment.rows))
@@ -214,6 +254,14 @@ class JointProblem:
         victims = tuple(state.table.rows[row].id for row in assignment.rows)
         return Decision(status, placements, victims, tuple(sorted(cancelled)))
 
+    def assignment_of(self, decision: Decision) -> Assignment:
+        placed = {
+            key: self.state.node_number[node]
+            for key, node in decision.placements.items()
+            if key in self.class_of
+        }
+        return Assignment(placed, tuple(self.state.table.row_of[key] for key in decision.victims))
+
     def is_legal(self, assignment: Assignment, *, whole_gangs: bool = True) -> bool:
         """An assignment's victims are always whole gangs, but its asks may not be yet."""
         excused = self.waived if whole_gangs else self.waived | {Rule.GANG}
@@ -221,17 +269,20 @@ class JointProblem:
             fault.rule in excused for fault in faults_in(self.state, self.question, self.decision(assignment))
         )
 
-    def without_gangs(self, assignment: Assignment, gangs: Container[Hashable]) -> Assignment | None:
-        """The assignment less these gangs of asks and the victims on their nodes alone, if that is legal."""
-        state = self.state
-        kept = {
-            key: node for key, node in assignment.placements.items() if state.asks[key].gang_key not in gangs
-        }
+    def without_split_gangs(self, assignment: Assignment) -> Assignment | None:
+        """Less the gangs that it places in part, and the victims on their nodes alone, if that is legal."""
+        state, placed = self.state, assignment.placements
+        split = {ask.gang_key for ask in self.asks if ask.gang_key in self.gangs and ask.id not in placed}
+        kept = {key: node for key, node in placed.items() if state.asks[key].gang_key not in split}
         rows = np.array(assignment.rows, np.int64)
         units = state.table.unit[rows]
         needed = np.isin(units, units[np.isin(state.node[rows], list(kept.values()))])
         rest = Assignment(kept, tuple(rows[needed].tolist()))
         return rest if self.is_legal(rest) else None
+
+    @cached_property
+    def of_running_apps(self) -> list[Ask]:
+        return [ask for ask in self.asks if ask.app in self.state.table.apps[0]]
 
     def rows_of_apps(self, apps: set[str]) -> list[int]:
         numbers, app = self.state.table.apps

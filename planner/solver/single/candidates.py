@@ -1,14 +1,15 @@
 """What each site's candidates can free, and the bounds that follow."""
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 
 import numpy as np
 
-from preemption_planner.models.index.arrays import Floats, Ints, Mask, summed
+from preemption_planner.models.index.arrays import Floats, Ints, Mask, numbered, summed
+from preemption_planner.models.index.cache import Cache, cached
 from preemption_planner.rules.cost import FLAGS, NO_PRIORITY, CostFunction
 from preemption_planner.rules.floors import floors_by_depth
-from preemption_planner.rules.problem import NO_NODE, Problem
+from preemption_planner.rules.problem import Problem
 from preemption_planner.solver.deadline import Deadline
 from preemption_planner.solver.single.bounds import MARGIN, Relaxation
 
@@ -16,29 +17,53 @@ from preemption_planner.solver.single.bounds import MARGIN, Relaxation
 BLOCK_SLOTS = 200_000
 
 
-def _numbered(keys: Ints, below: int) -> tuple[Ints, Ints]:
-    """A list that has each key once, and each key's place in it. Where keys are dense it needs no sort."""
-    return (np.arange(below), keys) if below <= 8 * len(keys) else np.unique(keys, return_inverse=True)
+class _Entries:
+    """The candidates, node after node. An *entry* is one unit on one node: a gang has one wherever it runs.
+
+    None of this depends on how much is asked for, so asks of any size can share it.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        state = self.state = problem.state
+        self.rows = state.by_node(problem.evictable) if problem.kinds else np.zeros(0, np.int64)
+        node, self.units = state.node[self.rows], problem.unit[self.rows]
+        self.gives = [state.table.size(kind)[self.rows] for kind in problem.kinds]
+        if problem.has_gangs:
+            keys, entry = np.unique(node * len(state.table) + self.units, return_inverse=True)
+            node, self.units = np.divmod(keys, len(state.table))
+            self.gives = [summed(entry, column, len(keys)) for column in self.gives]
+        # One more node, with no entries, stands for `NO_NODE`.
+        self.starts = np.searchsorted(node, np.arange(len(state.nodes) + 2))
+        self._filled = np.flatnonzero(np.diff(self.starts))
+        self.cache: Cache = {}
+
+    def by_node(self, operation: np.ufunc, values: Ints) -> Ints:
+        result = np.zeros(len(self.starts) - 1, np.int64)
+        result[self._filled] = operation.reduceat(values, self.starts[self._filled])
+        return result
+
+    @cached(32, key=lambda self, operation, column, flags, _: (self, (operation, column, flags)))
+    def unflagged(
+        self, operation: np.ufunc, column: int, flags: tuple[str, ...], among: Callable[[], Mask]
+    ) -> Ints:
+        """By node, the sum or the largest of one type over the entries that have none of these flags."""
+        return self.by_node(operation, self.gives[column] * among() if flags else self.gives[column])
+
+
+@cached(16, key=lambda p: (p.state, (np.packbits(p.evictable).tobytes(), *p.kinds, p.has_gangs)))
+def _entries_of(problem: Problem) -> _Entries:
+    return _Entries(problem)
 
 
 class NodeCandidates:
-    """An *entry* is one unit on one site: a gang has an entry on every node where it runs."""
+    """A problem's entries by site: those of a site run from `starts[site]` to `ends[site]`."""
 
     def __init__(self, problem: Problem, cost_function: CostFunction) -> None:
-        self.problem, self.cost_function = problem, cost_function
-        state = problem.state
-        site_of = np.full(len(state.nodes) + 1, -1)
-        site_of[problem.nodes] = np.where(problem.nodes == NO_NODE, -1, np.arange(len(problem.nodes)))
-        self._rows = state.by_node(problem.evictable & (site_of >= 0)[state.node])
-        self._row_sites = site = site_of[state.node[self._rows]]
-        self.units = problem.unit[self._rows]
-        self.gives = [state.table.size(kind)[self._rows] for kind in problem.kinds]
-        if problem.has_gangs:
-            keys, entry = np.unique(site * len(state.table) + self.units, return_inverse=True)
-            site, self.units = np.divmod(keys, len(state.table))
-            self.gives = [summed(entry, column, len(keys)) for column in self.gives]
-        self.starts = np.searchsorted(site, np.arange(len(problem.nodes) + 1))
+        self.problem, self.cost_function, self._entries = problem, cost_function, _entries_of(problem)
+        self.units, self.gives, starts = self._entries.units, self._entries.gives, self._entries.starts
+        self.starts, self.ends = starts[:-1][problem.nodes], starts[1:][problem.nodes]
         self._weights: dict[str, Floats] = {}
+        self._among: dict[tuple[str, ...], Mask] = {}
 
     def weight(self, level: str) -> Floats:
         """By unit number, a unit's figure on one level."""
@@ -51,42 +76,48 @@ class NodeCandidates:
             self._weights[level] = weight
         return self._weights[level]
 
-    def _by_site(self, operation: np.ufunc, values: Ints) -> Ints:
-        result = np.zeros(len(self.problem.nodes), np.int64)
-        filled = np.flatnonzero(self.starts[1:] > self.starts[:-1])
-        result[filled] = operation.reduceat(values, self.starts[filled])
-        return result
-
-    def enough(self, among: Mask | bool = True) -> Mask:
-        """The sites where these entries, all evicted, would free enough."""
-        enough = np.ones(len(self.problem.nodes), np.bool_)
-        for column, need in zip(self.gives, self.problem.need.T, strict=True):
+    def _unflagged(self, operation: np.ufunc, flags: tuple[str, ...]) -> Iterator[tuple[Ints, Ints]]:
+        """For each type that is lacking: by site, a figure of the entries without these flags; the need."""
+        among = partial(self._without, flags)
+        for column, need in enumerate(self.problem.need.T):
             if need.any():
-                enough &= self._by_site(np.add, column * among) >= need
+                yield self._entries.unflagged(operation, column, flags, among)[self.problem.nodes], need
+
+    def _without(self, flags: tuple[str, ...]) -> Mask:
+        if flags not in self._among:
+            own = self.weight(flags[-1])[self.units] == 0
+            self._among[flags] = own & self._without(flags[:-1]) if flags[:-1] else own
+        return self._among[flags]
+
+    def enough(self, without: tuple[str, ...] = ()) -> Mask:
+        """The sites where the entries without these flags, all evicted, would free enough."""
+        enough = np.ones(len(self.problem.nodes), np.bool_)
+        for freed, need in self._unflagged(np.add, without):
+            enough &= freed >= need
         return enough
 
     def rough_bounds(self) -> Floats:
         """By site and level, without sorting: whether a flag is avoidable, and need over the largest unit."""
-        levels = self.cost_function.levels
+        levels, flags = self.cost_function.levels, tuple[str, ...]()
         bounds = np.zeros((len(self.problem.nodes), len(levels)))
-        among = np.ones(len(self.units), np.bool_)
         clean = np.ones(len(bounds), np.bool_)
         for number, level in enumerate(levels):
-            if level in FLAGS and (flagged := self.weight(level)[self.units] > 0).any():
-                among &= ~flagged
-                bounds[:, number] = clean & ~self.enough(among)
+            if level in FLAGS and getattr(self.problem.state.table, FLAGS[level]).any():
+                flags += (level,)
+                bounds[:, number] = clean & ~self.enough(flags)
                 clean &= bounds[:, number] == 0
             elif level == "top_priority":
                 bounds[:, number] = NO_PRIORITY
             elif level == "victims":
-                for column, need in zip(self.gives, self.problem.need.T, strict=True):
-                    largest = np.maximum(self._by_site(np.maximum, column * among), 1)
-                    bounds[:, number] = np.maximum(bounds[:, number], clean * -(-need // largest))
+                for largest, need in self._unflagged(np.maximum, flags):
+                    bounds[:, number] = np.maximum(
+                        bounds[:, number], clean * -(-need // np.maximum(largest, 1))
+                    )
         return bounds
 
     def blocks(self, sites: Ints) -> Iterator[tuple[Ints, Ints, Relaxation]]:
         """Sites of like width, as: their positions in `sites`, their units by slot, their relaxation."""
-        widths = self.starts[sites + 1] - self.starts[sites]
+        widths = self.ends[sites] - self.starts[sites]
         order = np.argsort(-widths, kind="stable")
         while len(order) and len(self.units):
             width = max(1, int(widths[order[0]]))
@@ -103,15 +134,13 @@ class NodeCandidates:
         sites: Ints,
         rounds: int,
         levels: Sequence[str],
-        among: Mask | None = None,
         deadline: Deadline | None = None,
     ) -> Floats:
-        """By site and level. `among`, by unit number, narrows the candidates."""
+        """By site and level."""
         found = np.zeros((len(sites), len(levels)))
         for block, units, relaxation in self.blocks(sites):
             relaxation.rounds, relaxation.deadline = rounds, deadline
-            if among is not None:
-                relaxation.open &= among[units]
+
             found[block] = relaxation.bounds({level: self.weight(level)[units] for level in levels})
         return found
 
@@ -131,9 +160,12 @@ class NodeCandidates:
         """Like `enough`, with each queue giving no more than its floor could allow."""
         problem, state = self.problem, self.problem.state
         enough = np.ones(len(problem.nodes), np.bool_)
+        site_of = np.full(len(state.nodes) + 1, -1)
+        site_of[problem.nodes] = np.arange(len(problem.nodes))
+        rows, sites = self._entries.rows, site_of[state.node[self._entries.rows]]
         for kind, need in zip(problem.kinds, problem.need.T, strict=True):
-            left = (enough & (need > 0))[self._row_sites]
-            enough &= self._within_floors(self._rows[left], self._row_sites[left], len(need), kind) >= need
+            left = (enough & (need > 0))[sites] & (sites >= 0)
+            enough &= self._within_floors(rows[left], sites[left], len(need), kind) >= need
         for demand in problem.demands:
             rows = np.flatnonzero(problem.evictable & demand.scope(state))
             enough &= self._within_floors(rows, np.zeros_like(rows), 1, demand.kind) >= demand.amount
@@ -153,7 +185,7 @@ class NodeCandidates:
                 rate = np.zeros(groups)
                 np.maximum.at(rate, floor, size / np.maximum(state.table.size(other)[rows], 1e-20))
                 cap = np.maximum(cap, rate * [slack.get(other, 0) for slack in (*slacks, {})])
-            keys, group = _numbered(site * groups + floor, sites * groups)
+            keys, group = numbered(site * groups + floor, sites * groups)
             given = np.minimum(np.bincount(group, size, len(keys)), cap[keys % groups])
             most = np.minimum(most, np.bincount(keys // groups, given, sites))
         return most * (1 + MARGIN)

@@ -85,7 +85,7 @@ class Cover:
 def cover_of(candidates: NodeCandidates, site: int | None) -> Cover:
     """A site's cover, demands included. With no site, the demands alone."""
     problem = candidates.problem
-    entries = slice(0, 0) if site is None else slice(candidates.starts[site], candidates.starts[site + 1])
+    entries = slice(0, 0) if site is None else slice(candidates.starts[site], candidates.ends[site])
     on_node = np.zeros(len(problem.kinds), np.int64) if site is None else problem.need[site]
     local, (remote, remote_gives) = candidates.units[entries], candidates.anywhere
     units = np.concatenate([remote, local[~np.isin(local, remote)]]) if len(remote) else local

@@ -10,7 +10,7 @@ import numpy as np
 from preemption_planner.models.index.arrays import Floats, Ints, Mask
 from preemption_planner.rules.cost import CostFunction, Key
 from preemption_planner.rules.problem import NO_NODE, Problem
-from preemption_planner.solver.deadline import SECONDS_PER_POD, Deadline
+from preemption_planner.solver.deadline import SECONDS_PER_POD, Deadline, progress
 from preemption_planner.solver.single.candidates import NodeCandidates
 from preemption_planner.solver.single.cover import Cover, cover_of
 from preemption_planner.solver.single.greedy import greedy
@@ -66,11 +66,13 @@ class Search:
         self.unsettled = self.possible.copy()
         self.grade = np.zeros(len(problem.nodes), np.int64)
         self._whole_deadline, self._visits = deadline, 0
+        self._is_patient = True
         self._settled_covers: set[object] = set()
         self._relaxed_sites: set[int] = set()
 
     def run(self, *, patient: bool = True) -> "Search":
-        """Without patience, a hard site gets one slice of work and stays unproven."""
+        """Without patience a site gets one slice of work, and few are tried once there is a plan."""
+        self._is_patient = patient
         if roomy := np.flatnonzero(self.possible & ~self.problem.need.any(axis=1)).tolist():
             # No site can be cheaper than one that needs nothing freed on its node.
             self.possible[:] = self.unsettled[:] = False
@@ -121,10 +123,10 @@ class Search:
             self.raise_bounds(sites, np.tile(figures, (len(sites), 1)))
 
     def _sweep(self, work: float) -> None:
-        waiting, batch = np.ones(len(self.unsettled), np.bool_), 64
+        waiting, batch = np.ones(len(self.unsettled), np.bool_), 32
         while len(queue := self.by_bound(self._contenders() & waiting)):
             # The first site always gets a greedy plan, however short the time.
-            if self._visits and self.deadline.expired:
+            if self._visits and self._must_stop:
                 return
             grade = self._wanted_grade(len(queue))
             if self.grade[queue[0]] < grade:
@@ -136,15 +138,24 @@ class Search:
             for site in queue[: 1 + self._visits // 4].tolist():
                 if self.grade[site] < grade or not self._can_win(tuple(self.bounds[site].tolist())):
                     break
-                if self._visits and self.deadline.expired:
+                if self._visits and self._must_stop:
                     return
                 waiting[site] = False
                 self._visit(site, work)
 
+    @property
+    def _must_stop(self) -> bool:
+        if self._is_patient or self.best is None:
+            return self.deadline.expired
+        is_long = bool(self.problem.demands) and len(self.candidates.anywhere[0]) > LONG_COVER
+        return self.deadline.expired or self._visits >= (2 if is_long else FEW_SITES)
+
     def _wanted_grade(self, contenders: int) -> int:
         if contenders <= FEW_SITES or not self.cost_function.levels or self.deadline.expired:
             return 0
-        return 1 if self._visits < 4 else len(GRADES)
+        if not (self._is_patient or self._visits):
+            return 0
+        return 1 if self._visits < 4 or not self._is_patient else len(GRADES)
 
     def sharpen(self, sites: Ints, grade: int) -> None:
         self.raise_bounds(
@@ -157,7 +168,7 @@ class Search:
 
     def _bound_by_demands(self) -> None:
         """Every site must meet the demands, so what they alone cost bounds them all."""
-        if not self.cost_function.levels:
+        if not (self.cost_function.levels and self._is_patient):
             return
         alone = replace(self.problem, nodes=np.array([NO_NODE]), kinds=(), need=np.zeros((1, 0), np.int64))
         search = Search(alone, self.cost_function, self.deadline.part(0.5), exact=self.exact)
@@ -175,7 +186,9 @@ class Search:
             return
         long = len(cover.units) > LONG_COVER
         if not self.grade[site] or self.problem.demands:
-            bound, direction = cover.bound(rounds=40 if long else 0, deadline=self.deadline)
+            bound, direction = cover.bound(
+                rounds=40 if long and self._is_patient else 0, deadline=self.deadline
+            )
             self._raise_to(np.array([site]), bound)
             if self.exact and len(start) > 8 and direction is not None and not self.deadline.expired:
                 start = self._offer(site, cover, greedy(cover, direction)) or start
@@ -214,6 +227,8 @@ class Search:
         if units is not None and self._can_win(key := cover.key(units)):
             self.best = Choice(site, units, key)
             self.deadline = self._whole_deadline.less(SECONDS_PER_POD * len(units))
+            if self._is_patient and self.exact and key and len(units) > FEW_SITES:
+                self.deadline.monitor.show(progress(int(key[-1]), int(min(self.bound[-1], key[-1]))))
         return units or []
 
     def _solve(self, site: int, cover: Cover, start: list[int], work: float) -> bool:

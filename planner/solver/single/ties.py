@@ -3,14 +3,18 @@
 This is a preference and no part of the proof, so the effort is capped: by counts, never by the deadline.
 """
 
+import math
 from dataclasses import replace
+from functools import lru_cache
+from itertools import combinations
 
 import numpy as np
 
 from preemption_planner.models.index.arrays import Ints
-from preemption_planner.rules.cost import Key
-from preemption_planner.solver.single.cover import cover_of
-from preemption_planner.solver.single.greedy import greedy
+from preemption_planner.rules.cost import FLAGS, Key
+from preemption_planner.solver.single.bounds import MARGIN
+from preemption_planner.solver.single.cover import Cover, cover_of
+from preemption_planner.solver.single.greedy import FloorTracker, greedy
 from preemption_planner.solver.single.model import solve_cover
 from preemption_planner.solver.single.search import FEW_SITES, LONG_COVER, Choice, Search, compared
 
@@ -18,6 +22,7 @@ MOST_SITES = 12
 MOST_UNITS = 600
 MOST_VICTIMS = 64
 WORK = 0.05
+MOST_SUBSETS = 3000
 
 
 def break_ties(search: Search, best: Choice) -> Choice:
@@ -29,6 +34,12 @@ def break_ties(search: Search, best: Choice) -> Choice:
 
     if not 0 < len(best.units) <= MOST_VICTIMS or search.deadline.expired:
         return best
+    # Equally cheap plans then have equally many units, and every level adds up exactly in floats.
+    is_plain = (
+        cost_function.levels == (*FLAGS, "victims")
+        and not problem.has_gangs
+        and len(problem.nodes) > FEW_SITES
+    )
     allowance = MOST_UNITS
     for site in _rivals(search, best):
         if search.deadline.expired or allowance <= 0:
@@ -39,6 +50,8 @@ def break_ties(search: Search, best: Choice) -> Choice:
         if best.key == (0, 0, 0, 1):
             # The greedy rule takes the first unit, in tie-break order, that is enough on its own.
             units = greedy(cover)
+        elif is_plain and math.comb(len(cover.units), len(best.units)) <= MOST_SUBSETS:
+            units = _by_enumeration(cover, len(best.units))
         else:
             allowance -= len(cover.units)
             start = best.units if site == best.site else ()
@@ -54,23 +67,58 @@ def _rivals(search: Search, best: Choice) -> list[int]:
     """The sites that may hold a plan as cheap, the most promising first."""
     sites = search.by_bound(search.possible & (compared(search.bounds, best.key) <= 0))
     if len(sites) > FEW_SITES:
-        sites = _by_promise(search, best, sites[:1024])
+        sites = _by_promise(search, best, sites[:512])
     return list(dict.fromkeys([*sites[:MOST_SITES].tolist(), best.site]))
 
 
 def _by_promise(search: Search, best: Choice, sites: Ints) -> Ints:
-    """By the lowest top priority that the bounds allow, then by a bound on lost work."""
-    candidates, levels = search.candidates, search.cost_function.levels
+    """By the lowest top priority at which as many units could be enough, then by the least work they lose."""
+    candidates, most = search.candidates, len(search.problem.rows(best.units))
     priority = candidates.weight("top_priority")
-    top = priority[list(best.units)].max()
-    lower = np.unique(priority[candidates.units])
-    ranked: list[int] = []
-    for ceiling in [*lower[lower < top][:4].tolist(), top]:
-        among = priority <= ceiling
-        tried = sites[candidates.enough(among[candidates.units])[sites] & ~np.isin(sites, ranked)]
-        tried = tried[compared(candidates.bounds(tried, 0, levels, among), best.key) <= 0]
-        age = candidates.bounds(tried, 0, (*levels[:-1], "age"), among)[:, -1]
-        ranked += tried[np.argsort(age, kind="stable")].tolist()
-        if len(ranked) >= MOST_SITES or search.deadline.expired:
-            break
-    return np.array(ranked, np.int64)
+    unpaid = [
+        n
+        for n, figure in zip(search.cost_function.levels, best.key, strict=True)
+        if n in FLAGS and not figure
+    ]
+    ceiling, work = np.full((2, len(sites)), np.inf)
+    for block, units, relaxation in candidates.blocks(sites):
+        usable = np.logical_and.reduce(
+            [relaxation.open, *(candidates.weight(name)[units] == 0 for name in unpaid)]
+        )
+        top, own = priority[list(best.units)].max(), priority[units]
+        for level in [*np.unique(own[usable & (own < top)])[:4].tolist(), top]:
+            if np.isfinite(ceiling).sum() >= MOST_SITES and level > ceiling.min():
+                break
+            viable = usable & (own <= level)
+            for row in np.flatnonzero(relaxation.needed.any(axis=0)).tolist():
+                gives = relaxation.gives[:, :, row] * viable
+                others = np.sort(gives, axis=1)[:, ::-1][:, : most - 1].sum(axis=1)
+                viable &= (gives + others[:, None] >= 1 - MARGIN) | ~relaxation.needed[:, row, None]
+            lost = np.sort(np.where(viable, candidates.weight("age")[units], np.inf), axis=1)[:, :most]
+            found = np.isinf(ceiling[block]) & viable.any(axis=1)
+            ceiling[block[found]], work[block[found]] = (
+                level,
+                np.where(np.isinf(lost), 0, lost).sum(axis=1)[found],
+            )
+    return sites[np.lexsort([work, ceiling])]
+
+
+def _by_enumeration(cover: Cover, count: int) -> list[int] | None:
+    """The best `count` units. With few to choose from, trying every set is quicker than building a model."""
+    sets = _subsets(len(cover.units), count)
+    sets = sets[(cover.gives[sets].sum(axis=1) >= cover.need).all(axis=1)]
+    cost_function, problem = cover.candidates.cost_function, cover.candidates.problem
+    weights = {level: cover.weight(level)[sets] for level in (*cost_function.levels, *cost_function.ties)}
+    figures = [
+        own.max(axis=1) if level == "top_priority" else own.sum(axis=1) for level, own in weights.items()
+    ]
+    for chosen in sets[np.lexsort(figures[::-1])]:
+        units, tracker = cover.units[chosen].tolist(), FloorTracker()
+        if all(tracker.take(problem.usages(unit)) for unit in units):
+            return list(units)
+    return None
+
+
+@lru_cache(maxsize=256)
+def _subsets(size: int, count: int) -> Ints:
+    return np.array(list(combinations(range(size), count)), np.int64).reshape(-1, count)

@@ -1,10 +1,13 @@
 """The exact CP-SAT model of many asks, over any scope."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
+from preemption_planner.models.index.queue_tree import ROOT
 from preemption_planner.models.policy.scope import may_cancel
 from preemption_planner.rules.cost import Key, padded
+from preemption_planner.rules.problem import NO_NODE
 from preemption_planner.solver.cpsat.lexicographic import Level, minimise
 from preemption_planner.solver.cpsat.objective import cost_levels
 from preemption_planner.solver.deadline import Deadline
@@ -12,8 +15,21 @@ from preemption_planner.solver.joint.exact.capacity import constrain_whole_plan
 from preemption_planner.solver.joint.exact.rights import RightsModel
 from preemption_planner.solver.joint.exact.scope import Scope
 from preemption_planner.solver.joint.exact.variables import Variables
-from preemption_planner.solver.joint.problem import REQUIRED, Assignment, JointProblem
+from preemption_planner.solver.joint.problem import AskClass, Assignment, JointProblem
 from preemption_planner.solver.single.model import whole_levels
+
+# Cuts reach the solver in this many steps of their unit, rounded so that they only loosen.
+CUT_STEPS = 10_000
+
+
+@dataclass(frozen=True)
+class Cut:
+    """The weights of the victims, by row, and of the asks placed on `node` add up to `most` at most."""
+
+    most: float
+    victims: Mapping[int, float]
+    node: int = NO_NODE
+    asks: Mapping[AskClass, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -33,8 +49,13 @@ def improve(
     *,
     work: float = math.inf,
     ties: bool = False,
+    least: Key = (),
+    cuts: Sequence[Cut] = (),
 ) -> Improvement:
-    """The best in a scope that is no worse than `start`. With `ties`, `start` is known to be best."""
+    """The best in a scope that is no worse than `start`. With `ties`, `start` is known to be best.
+
+    `least` bounds the key as `Bounds.on` does, and `cuts` hold for all that is as good as `start`.
+    """
     cost_function = joint.cost_function
     try:
         v = Variables(joint, scope, cost_function.levels + (cost_function.ties if ties else ()), deadline)
@@ -52,13 +73,13 @@ def improve(
     whole = len(joint.ranks) + whole_levels(cost_function.levels)
     ceiling = [int(figure) for figure in joint.key(start)[:whole]] if start else []
     # Leading levels that are at their least already are constraints, which saves a solve each.
-    least = [
-        *joint.unplaced({ask.id for ask_class in joint.placeable for ask in ask_class.asks}),
-        *[0] * whole,
-    ]
+    least = least or joint.least
     settled = next((n for n, figure in enumerate(ceiling) if figure > least[n] and not ties), len(ceiling))
     for level, figure in zip(levels[:settled], ceiling, strict=False):
         model.add(level.expr <= figure)
+    if settled < len(ceiling):
+        model.add(levels[settled].expr >= int(least[settled]))
+    _add_cuts(v, cuts)
     if ties:
         levels.append(_youth(v))
         levels += [
@@ -75,12 +96,17 @@ def improve(
     return Improvement(None if solved.values is None else v.assignment(solved), solved.finished, bound)
 
 
+def _add_cuts(v: Variables, cuts: Sequence[Cut]) -> None:
+    counts = {eviction.row: eviction.count for eviction in v.lost_under.get(ROOT, ())}
+    for cut in cuts:
+        load = [(counts[row], weight) for row, weight in cut.victims.items() if row in counts]
+        load += [(place.placed, cut.asks[place.ask_class]) for place in v.on_node.get(cut.node, ())]
+        whole = [(term, math.floor(weight * CUT_STEPS)) for term, weight in load]
+        v.logic.require_at_most(whole, math.floor(cut.most * CUT_STEPS + 0.01))
+
+
 def _unplaced(v: Variables, name: str | int) -> Level:
-    classes = [
-        ask_class
-        for ask_class in v.of_class
-        if (ask_class.ask.required_node if name == REQUIRED else ask_class.rank == name)
-    ]
+    classes = [ask_class for ask_class in v.of_class if ask_class.has_rank(name)]
     asks = sum(len(ask_class.asks) for ask_class in classes)
     return Level(
         asks - sum(place.placed.var for ask_class in classes for place in v.of_class[ask_class]), asks

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from preemption_planner.models.amounts import total
 from preemption_planner.models.index.queue_tree import ROOT
 from preemption_planner.models.policy.headroom import claim_of
 from preemption_planner.models.rule_names import Rule
@@ -10,7 +11,7 @@ from preemption_planner.rules.floors import Floor
 from preemption_planner.solver.cpsat.lexicographic import Term
 from preemption_planner.solver.cpsat.logic import Literal, Load, negated
 from preemption_planner.solver.cpsat.objective import VictimClass, budget_losses
-from preemption_planner.solver.joint.exact.variables import Eviction, Variables, asked, freed
+from preemption_planner.solver.joint.exact.variables import Eviction, Placement, Variables, asked, freed
 from preemption_planner.solver.joint.problem import AskClass
 
 
@@ -24,6 +25,7 @@ class RightsModel:
         self.budgets = (
             {} if Rule.BUDGET in self.waived else budget_losses(v.joint.cost_function, v.victim_classes)
         )
+        self._by_ordinary: dict[int, Literal] = {}
         self.reach = {ask_class: list(self._reach(ask_class)) for ask_class in self.preempting}
         self.far_reaching = [ask_class for ask_class, reach in self.reach.items() if reach]
 
@@ -31,11 +33,39 @@ class RightsModel:
         for ask_class, counts in self.preempting.items():
             self.v.deadline.check()
             self._qualify(ask_class, counts)
-        for victim_class in self.v.victim_classes:
+        for victims in self.v.victim_classes:
             self.v.deadline.check()
-            self.logic.imply(
-                self.logic.flag([victim_class.count]), [self.logic.any_of(self._answerable(victim_class))]
-            )
+            answers = [self._answerable(victims, required=required) for required in (False, True)]
+            self.logic.imply(self.logic.flag([victims.count]), answers)
+            self._by_ordinary[victims.count.var.index] = answers[0]
+        for node, places in self.v.on_node.items() if Rule.ROOM not in self.waived else ():
+            requiring = [place for place in places if place.ask_class.ask.required_node]
+            if 0 < len(requiring) < len(places):
+                ordinary = [place for place in places if not place.ask_class.ask.required_node]
+                self._keep_exemptions_apart(node, requiring, ordinary)
+
+    def _keep_exemptions_apart(
+        self, node: int, requiring: Sequence[Placement], ordinary: Sequence[Placement]
+    ) -> None:
+        """Beside an ordinary ask, the requiring asks must need each victim that only they answer for."""
+        logic, sizes = self.logic, dict[int, tuple[Term, dict[str, int]]]()
+        for lost in self.v.lost_on.get(node, ()):
+            if (number := lost.count.var.index) not in sizes:
+                sizes[number] = (exempt := logic.count(lost.count.top)), {}
+                logic.model.add(exempt.var >= lost.count.var - exempt.top * self._by_ordinary[number])
+            sizes[number] = sizes[number][0], total([sizes[number][1], lost.victim.resources])
+        unmixed = [logic.at_most([(place.placed, 1) for place in each], 0) for each in (requiring, ordinary)]
+        free = self.state.free_on(
+            node, {name for place in requiring for name in place.ask_class.ask.resources}
+        )
+        for exempt, size in sizes.values():
+            needed = []
+            for name, room in sorted(free.items()):
+                wanted = asked(requiring, name)
+                short = [*wanted, *((term, -each.get(name, 0)) for term, each in sizes.values())]
+                is_wanted = logic.flag([term for term, amount in wanted if amount])
+                needed.append(logic.all_of([is_wanted, logic.at_least(short, room - size.get(name, 0) + 1)]))
+            logic.imply(logic.flag([exempt]), [*unmixed, *needed])
 
     def _preempts(self, ask_class: AskClass) -> Literal:
         return self.logic.flag(list(self.preempting[ask_class].values()))
@@ -130,8 +160,8 @@ class RightsModel:
             lambda: self.logic.at_least(asked(self.v.covered_by(quota), name), quota.room.left[name] + 1),
         )
 
-    def _answerable(self, victim_class: VictimClass) -> Iterator[Literal]:
-        """For each class, that it has both a use for the victims and the right to all of it."""
+    def _answerable(self, victim_class: VictimClass, *, required: bool) -> Literal:
+        """That an ask which does, or does not, require a node has a use for the victims and may take them."""
         uses: dict[AskClass, list[Literal]] = {}
         for row in victim_class.rows:
             victim, node = self.state.table.rows[row], int(self.state.node[row])
@@ -146,7 +176,9 @@ class RightsModel:
                         uses.setdefault(ask_class, []).append(pressed)
         by_condition: dict[int | bool, tuple[Literal, list[Literal]]] = {}
         for ask_class, reasons in uses.items():
-            if all(ask_class.takeable[row] for row in victim_class.rows):
+            if bool(ask_class.ask.required_node) == required and all(
+                ask_class.takeable[row] for row in victim_class.rows
+            ):
                 right = self.logic.all_of(
                     c for row in victim_class.rows for c in self._conditions(ask_class, row)
                 )
@@ -154,8 +186,9 @@ class RightsModel:
                     by_condition.setdefault(-1 if right is True else right.index, (right, []))[1].extend(
                         reasons
                     )
-        for right, reasons in by_condition.values():
-            yield self.logic.all_of([right, self.logic.any_of(reasons)])
+        return self.logic.any_of(
+            self.logic.all_of([right, self.logic.any_of(reasons)]) for right, reasons in by_condition.values()
+        )
 
     def _conditions(self, ask_class: AskClass, row: int) -> Iterator[Literal]:
         if ask_class.sharing:

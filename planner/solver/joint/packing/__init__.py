@@ -1,1 +1,0 @@
-"""Plans and bounds from patterns: the sets of asks that could share a node."""
