@@ -7,7 +7,7 @@ from typing import Any
 
 from preemption_planner.models.errors import InputError, quoted, suggestion
 from preemption_planner.models.question import Question
-from preemption_planner.models.readers.loading import _parsed
+from preemption_planner.models.readers.loading import parsed
 from preemption_planner.models.readers.text.documents import parse_document, text_of
 from preemption_planner.models.validation import validate
 
@@ -35,7 +35,7 @@ class Entry:
     def unpack(self) -> tuple[Any, Question | None]:
         """What `load` takes, and the question if the entry has one."""
         if self.is_file:
-            return _contained(_parsed(text_of(self.content, self.place), self.place)), None
+            return _contained(parsed(text_of(self.content, self.place), self.place)), None
         try:
             line = parse_document(self.content, self.place)
         except InputError as error:

@@ -18,7 +18,8 @@ S = TypeVar("S", bound=Step)
 class Decision:
     """Everything is named by id. `cancelled` lists the asks that lose their reservation.
 
-    `trace` holds the steps that led to it, in order.
+    `trace` holds the steps that led to it, in order. Where a scheduler has a free choice, `alternatives` are
+    its other outcomes, and `stand_ins` are pods that it could take in place of victims just like them.
     """
 
     status: Status
@@ -28,6 +29,9 @@ class Decision:
     gave_up_at: str | None = None
     reason: str | None = None
     warnings: tuple[str, ...] = ()
+    release: str | None = None
+    stand_ins: tuple[str, ...] = ()
+    alternatives: tuple["Decision", ...] = ()
     trace: tuple[Step, ...] = field(default=(), compare=False, repr=False)
 
     def step(self, kind: type[S]) -> S | None:

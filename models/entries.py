@@ -41,6 +41,7 @@ def _no_default(schema: dict[str, object]) -> None:
 
 
 FilledTime = Annotated[Time, Field(json_schema_extra=_no_default)]
+Count = Annotated[int, Field(ge=0, lt=2**64)]
 Factor = Annotated[float, Field(gt=0, le=1e9)]
 
 
@@ -50,6 +51,7 @@ class Limit(Record):
     users: Many[str] = default(())
     groups: Many[str] = default(())
     max: Accepts[Quota, Quantities] = default(NOTHING)
+    max_applications: Count = 0
 
 
 class UserSharing(Record):
@@ -64,9 +66,10 @@ class UserSharing(Record):
 
 
 class Queue(Record):
-    """`preemption` and `preemption_delay` are None where the queue inherits them.
+    """`preemption` and the two delays are None where they are inherited, and `dynamic` where it is unknown.
 
-    `from_namespace` lists the limits that a namespace's annotations set, which no child template overrides.
+    `from_namespace` lists the limits that a namespace's annotations set. `idle_applications` count against
+    `max_applications`, where 0 is no limit, although they have no pod.
     """
 
     path: Annotated[Name, AfterValidator(_queue_path)]
@@ -78,6 +81,12 @@ class Queue(Record):
     priority_offset: Priority = 0
     limits: Many[Limit] = default(())
     user_sharing: UserSharing | None = None
+    max_applications: Count = 0
+    idle_applications: Count = 0
+    application_sort: Literal["fifo", "fair"] = "fifo"
+    quota_preemption_delay: Duration | None = None
+    dynamic: bool | None = None
+    draining: bool = False
     from_namespace: tuple[Literal["guaranteed", "max", "applications"], ...] = ()
 
 
@@ -124,6 +133,7 @@ class Allocation(Pod):
     opt_out: bool = False
     pinned: bool = False
     preempted: bool = False
+    terminating: bool = False
     won_by_preemption: bool = False
     execution: Literal["guaranteed", "opportunistic"] = "guaranteed"
     checkpointed: Time | None = None
@@ -133,8 +143,20 @@ class Allocation(Pod):
         return self.created if self.checkpointed is None else self.checkpointed
 
 
+class LogEntry(Record):
+    """A reason for which the scheduler has not placed an ask, how often it gave it, and when last."""
+
+    message: str
+    count: Count = 1
+    last: Time | None = None
+
+
 class Ask(Pod):
-    """`warnings` is what a reader had to assume or ignore about this ask alone."""
+    """`warnings` is what a reader had to assume or ignore about this ask alone.
+
+    `rejected` is why the scheduler refuses its whole application. With `application_running`, that
+    counts against `max_applications` already, even if it holds nothing.
+    """
 
     may_preempt: bool = True
     required_node: Name | None = None
@@ -145,6 +167,9 @@ class Ask(Pod):
     triggered_preemption: bool = False
     replaces_placeholder: bool = False
     over_application_limit: bool = False
+    application_running: bool = False
+    rejected: str | None = None
+    allocation_log: Many[LogEntry] = default(())
     warnings: Many[str] = default(())
 
     def selects(self, node: Node) -> bool:

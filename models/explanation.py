@@ -4,6 +4,7 @@ from pydantic import Field
 
 from preemption_planner.models.amounts import NOTHING, Size
 from preemption_planner.models.edits import Edit, edited
+from preemption_planner.models.entries import LogEntry
 from preemption_planner.models.plan import Cause, Comparison, Cost, Plan, Result, Status, Verdict, Victim
 from preemption_planner.models.question import Question
 from preemption_planner.models.snapshot import Snapshot
@@ -36,6 +37,7 @@ class Remedy(Result):
     cost: Cost
     victims: list[Victim]
     verdict: Verdict = Field(description="On what the heuristic would then do")
+    starts: bool = Field(default=True, description="Whether the heuristic itself would then do the job")
     queues_yaml: str | None = Field(default=None, description="The settings to merge into the partition")
     caveats: list[str] = Field(default_factory=list)
 
@@ -70,7 +72,10 @@ class UnderWay(Result):
 
 
 class Explanation(Result):
-    """`reasons`, `funnel` and `remedies` are for a blocked question, and `victims` for a plan."""
+    """`reasons` and `funnel` are for a blocked question, and `victims` for a plan.
+
+    `remedies` are for a blocked question, and for one on which the heuristic is `missed` or `short`.
+    """
 
     question: Question
     status: Status
@@ -81,6 +86,7 @@ class Explanation(Result):
     victims: list[VictimReason] = Field(default_factory=list)
     spared: Spared | None = None
     under_way: list[UnderWay] = Field(default_factory=list)
+    allocation_log: list[LogEntry] = Field(default_factory=list, description="The scheduler's own reasons")
     rewound: bool = False
     verdict: Verdict
     cause: Cause | None = None

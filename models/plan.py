@@ -33,6 +33,7 @@ class Victim(Result):
     originator: bool = False
     won_by_preemption: bool = False
     gang: str | None = None
+    terminating: bool = False
 
     @model_validator(mode="before")
     @classmethod
@@ -86,6 +87,7 @@ class Plan(Result):
     status: Status
     proven: bool = False
     planner: str = Field(default="", description="`optimal`, or the heuristic's name")
+    release: str | None = Field(default=None, description="The release of YuniKorn that it reproduces")
     objective: Objective = "victims"
     placements: dict[str, str] = Field(default_factory=dict)
     unplaced: list[str] = Field(default_factory=list)
@@ -93,6 +95,7 @@ class Plan(Result):
     collateral: list[Victim] = Field(
         default_factory=list, description="Gang-mates that die with a heuristic's victims; `cost` counts them"
     )
+    waits_for: list[Victim] = Field(default_factory=list, description="Terminating pods whose room it needs")
     spared: list[str] = Field(default_factory=list, description="Allocations that the caller ruled out")
     cancelled: list[Cancellation] = Field(default_factory=list)
     cost: Cost = Cost()
@@ -133,6 +136,24 @@ class Outcome(Result):
     lost_work: LostWork
 
 
+class PossibleOutcome(Result):
+    """`stand_ins` are pods that could each go in place of a victim that is just like them."""
+
+    placements: dict[str, str]
+    victims: list[Victim]
+    stand_ins: list[str]
+    verdict: Verdict
+
+
+class FreeChoice(Result):
+    """What the real scheduler could do where ties or a race decide. The first outcome is the one reported."""
+
+    outcomes: list[PossibleOutcome]
+    fewest_victims: int
+    most_victims: int
+    verdicts: list[Verdict]
+
+
 class Comparison(Result):
     question: Question
     heuristic: Plan
@@ -142,4 +163,5 @@ class Comparison(Result):
     cause: Cause | None = None
     heuristic_outcome: Outcome
     optimal_outcome: Outcome
+    free_choice: FreeChoice | None = None
     warnings: list[str] = Field(default_factory=list)

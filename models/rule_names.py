@@ -8,6 +8,7 @@ class Rule(StrEnum):
 
     WELL_FORMED = "well-formed"
     ROOM = "room"
+    REJECTED = "rejected"
     APPLICATION_LIMIT = "application-limit"
     USER_LIMIT = "user-limit"
     QUEUE_MAX = "queue-max"

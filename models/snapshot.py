@@ -20,7 +20,7 @@ from preemption_planner.models.entries import (
     Queue,
 )
 from preemption_planner.models.errors import quoted, suggestion
-from preemption_planner.models.fields import Many, default
+from preemption_planner.models.fields import Many, Name, default
 from preemption_planner.models.validation import Record
 
 FORMAT = 1
@@ -46,12 +46,13 @@ def lineage(path: str) -> list[str]:
 class Snapshot(Record):
     """Once built, every `count` is expanded, every time is stated and every reference is sound.
 
-    `quota_preemption_enabled` is None where the source does not say. `warnings` is what a reader
-    had to assume; every result repeats it.
+    `release`, the scheduler's version, and `quota_preemption_enabled` are None where the source does not
+    say. `warnings` is what a reader had to assume; every result repeats it.
     """
 
     format: int = FORMAT
     now: FilledTime = UNSTATED
+    release: Name | None = None
     preemption_enabled: bool = True
     quota_preemption_enabled: bool | None = None
     warnings: Many[str] = default(())

@@ -65,21 +65,26 @@ def _built(model: type[M], document: object, build: Callable[[], M], source: str
     try:
         return build()
     except ValidationError as failure:
-        # A misspelt key also makes the real one missing; the misspelling is the cause.
-        error = min(failure.errors(include_url=False), key=lambda e: e["type"] != "extra_forbidden")
+        steps, cause = next(causes(model, failure))
+        steps = steps[:-1] if cause.startswith("unknown key") else steps
+        raise InvalidValue(": ".join(filter(None, [source, place_in(document, steps), cause]))) from None
+
+
+def causes(model: type[BaseModel], failure: ValidationError) -> Iterator[tuple[tuple[int | str, ...], str]]:
+    """Each error in our words, with the steps that lead to it."""
+    # A misspelt key also makes the real one missing; the misspelling is the cause.
+    for error in sorted(failure.errors(include_url=False), key=lambda e: e["type"] != "extra_forbidden"):
         steps = error["loc"]
         if error["type"] == "extra_forbidden":
             *path, key = steps
-            cause = f"unknown key {quoted(key)}{suggestion(str(key), _keys_at(model, path))}"
-            steps = tuple(path)
+            yield steps, f"unknown key {quoted(key)}{suggestion(str(key), _keys_at(model, path))}"
         elif error["type"] == "missing":
-            steps, cause = steps[:-1], f"{quoted(steps[-1])} is missing"
+            yield steps[:-1], f"{quoted(steps[-1])} is missing"
         elif error["type"] == "value_error":
-            cause = str(error["ctx"]["error"])
+            yield steps, str(error["ctx"]["error"])
         else:
             expected = _EXPECTED.get(error["type"], error["msg"].removeprefix("Input "))
-            cause = f"{expected}, not {quoted(error['input'])}"
-        raise InvalidValue(": ".join(filter(None, [source, _place(document, steps), cause]))) from None
+            yield steps, f"{expected}, not {quoted(error['input'])}"
 
 
 _EXPECTED = {
@@ -89,7 +94,7 @@ _EXPECTED = {
 }
 
 
-def _place(document: Any, steps: Sequence[int | str]) -> str:
+def place_in(document: Any, steps: Sequence[int | str]) -> str:
     text = ""
     for step in steps:
         try:

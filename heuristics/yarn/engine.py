@@ -15,6 +15,7 @@ from preemption_planner.models.entries import Ask
 from preemption_planner.models.errors import InputError, quoted, suggestion
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.plan import Objective
+from preemption_planner.models.policy.application_limits import is_held_back
 from preemption_planner.models.policy.questions import asks_of
 from preemption_planner.models.question import Question
 from preemption_planner.models.text import listed
@@ -51,7 +52,9 @@ def _one_round(state: ClusterState, question: Question, settings: Settings) -> D
         raise InputError(f"yarn options: no node has {quoted(kind)}{suggestion(kind, state.capacity)}")
     units, asks = units_of(state, kind), asks_of(state, question)
     demand = [
-        a for a in asks if kind in a.resources and not (a.replaces_placeholder or a.over_application_limit)
+        a
+        for a in asks
+        if kind in a.resources and not (a.replaces_placeholder or a.rejected or is_held_back(state, a))
     ]
     cluster = cluster_of(state, demand, settings, units)
     if not state.source.preemption_enabled:

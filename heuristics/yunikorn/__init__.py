@@ -1,1 +1,1 @@
-"""YuniKorn 1.9's choice of victims, faults included. One module for each stage."""
+"""YuniKorn's choice of victims, faults included. One module for each stage."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from preemption_planner.heuristics.yunikorn.releases import LATEST, Release
 from preemption_planner.heuristics.yunikorn.ties import TieOrder, tie_ranks
 from preemption_planner.heuristics.yunikorn.trace import LeafCut, QuotaCut
 from preemption_planner.models.amounts import describe, total
@@ -116,3 +117,21 @@ def _outcome(path: str, excess: Mapping[str, int], cuts: Sequence[LeafCut]) -> D
     if not any(cut.passed_over for cut in cuts):
         return give_up("quota-candidates", f"{over}, but has no evictable pod that would help")
     return give_up("quota-victims", f"{over}, and every candidate is larger than its leaf's part of that")
+
+
+def quota_doubts(state: ClusterState, path: str, release: Release) -> Iterator[str]:
+    """Each condition for quota preemption that does not hold, or is not known to."""
+    switch, delay = state.source.quota_preemption_enabled, state.tree.quota_delay(path)
+    outcome = "YuniKorn itself evicts nothing; this is what it would do otherwise"
+    if switch is None:
+        yield f"the snapshot does not say whether quota preemption is switched on; unless it is, {outcome}"
+    elif not switch:
+        yield f"quota preemption is switched off, so {outcome}"
+    if state.tree[path].dynamic:
+        yield f"{path} is a dynamic queue, whose own max is never enforced, so {outcome}"
+    elif delay is None:
+        yield f"the snapshot shows no quota.preemption.delay; without one, {outcome}"
+    elif not delay:
+        yield f"{path} has no quota.preemption.delay, so {outcome}"
+    if release.quota_preemption == "unrecorded":
+        yield f"quota preemption in {release.version} differs and is unrecorded; this is {LATEST.version}'s"

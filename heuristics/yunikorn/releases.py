@@ -1,13 +1,33 @@
 """The points in which YuniKorn's releases and proposals differ."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
+from typing import Literal
 
 
 @dataclass(frozen=True)
 class Release:
-    name: str
+    version: str
+    # A queue fences its asks in only if it holds exactly its own max, not whenever an ask would pass one.
+    fence_at_exact_max: bool = False
+    # Remaining guarantees are tested in all their types at once, not in any one of the ask's.
+    tests_all_types: bool = False
+    cancels_stale_reservations: bool = True
+    quota_preemption: Literal["none", "unrecorded", "recorded"] = "recorded"
     # On a required node, free space counts towards the ask (YUNIKORN-3501).
     counts_free_space: bool = False
 
 
-RELEASES = (Release("yunikorn"), Release("yunikorn-3501", counts_free_space=True))
+LATEST = Release("1.9")
+_1_8 = Release("1.8", fence_at_exact_max=True, quota_preemption="unrecorded")
+_1_7 = replace(
+    _1_8, version="1.7", tests_all_types=True, cancels_stale_reservations=False, quota_preemption="none"
+)
+# Oldest first.
+RELEASES = {release.version: release for release in (replace(_1_7, version="1.6"), _1_7, _1_8, LATEST)}
+PROPOSALS = {"3501": replace(LATEST, counts_free_space=True)}
+
+
+def release_of(build_version: str) -> Release | None:
+    found = re.match(r"v?([0-9]+\.[0-9]+)", build_version)
+    return RELEASES.get(found[1]) if found else None

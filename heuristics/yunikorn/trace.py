@@ -16,6 +16,14 @@ class Admission(Step):
     full: tuple[str, dict[str, int]] | None
 
 
+@dataclass(frozen=True)
+class OlderRelease(Step):
+    """`latest` gives the decision of the latest release, from the state in which this one was made."""
+
+    version: str
+    latest: Callable[[ClusterState], Decision]
+
+
 class Refusal(NamedTuple):
     """A candidate that the ask's leaf could not absorb, and what remained of that leaf's guarantee."""
 
@@ -84,6 +92,7 @@ class Attempt(Step):
     """
 
     ask: Ask
+    fence: str
     plan_on: Callable[[ClusterState, int], NodePlan]
     guarantee_of: Callable[[ClusterState, str], RemainingGuarantee]
     candidates: int

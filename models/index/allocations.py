@@ -23,7 +23,7 @@ from preemption_planner.models.index.cache import Cache, cached
 from preemption_planner.models.index.nodes import NodeIndex
 from preemption_planner.models.snapshot import fields_of
 
-_FLAGS = ("opt_out", "originator", "won_by_preemption", "pinned", "preempted")
+_FLAGS = ("opt_out", "originator", "won_by_preemption", "pinned", "terminating", "preempted")
 _FIELDS = ("id", "node", "queue", "resources", "priority", "created", "checkpointed", "gang", *_FLAGS)
 
 Holdings = dict[str, dict[str, int]]
@@ -62,6 +62,7 @@ class AllocationTable:
         self.originator: Mask = column("originator", np.bool_)
         self.won_by_preemption: Mask = column("won_by_preemption", np.bool_)
         self.pinned: Mask = column("pinned", np.bool_)
+        self.terminating: Mask = column("terminating", np.bool_)
         self.arrived_preempted: Mask = column("preempted", np.bool_)
         self.row_of: dict[str, int] = dict(zip(read["id"], np.argsort(order).tolist(), strict=True))
         # What dies together has one unit number: the row of the gang's first member, or the row itself.
@@ -164,3 +165,9 @@ class AllocationTable:
     def owners(self) -> tuple[dict[tuple[str, tuple[str, ...]], int], Ints]:
         """Each row's user and groups."""
         return coded([(a.user, a.groups) for a in self.rows])
+
+    @property
+    @cached(1)
+    def submitters(self) -> tuple[dict[tuple[str, str, tuple[str, ...]], int], Ints]:
+        """Each row's queue, user and groups."""
+        return coded([(a.queue, a.user, a.groups) for a in self.rows])

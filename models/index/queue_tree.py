@@ -28,6 +28,10 @@ class QueueTree:
         self._chains = {path: tuple(self._queues[above] for above in lineage(path)) for path in self.paths}
         self._ends = {path: number + 1 for number, path in enumerate(self.paths) for path in lineage(path)}
         self.has_sharing = any(queue.user_sharing for queue in listed.values())
+        self.limits_applications = any(
+            queue.max_applications or any(limit.max_applications for limit in queue.limits)
+            for queue in listed.values()
+        )
         self.cache: Cache = {}
 
     def __getitem__(self, path: str) -> Queue:
@@ -51,6 +55,11 @@ class QueueTree:
         """The queue whose `preemption: disabled` shields this one, if any."""
         nearest = next((queue for queue in self.chain(path) if queue.preemption), None)
         return nearest.path if nearest and nearest.preemption == "disabled" else None
+
+    def quota_delay(self, path: str) -> float | None:
+        """None if no queue from it up says."""
+        delays = (queue.quota_preemption_delay for queue in self.chain(path))
+        return next((delay for delay in delays if delay is not None), None)
 
     def delay(self, path: str) -> float:
         delays = (queue.preemption_delay for queue in self.chain(path))

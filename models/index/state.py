@@ -66,6 +66,7 @@ class ClusterState:
                 self.reservations[ask.reserved_node] = (*self.reservations.get(ask.reserved_node, ()), ask)
         self.assumed: dict[str, str] = {}
         self._free: dict[str, Ints] = {}
+        self._with_terminating: ClusterState | None = None
         self.cache: Cache = {}
 
     def _rolled_up(self, by_leaf: Holdings) -> Holdings:
@@ -145,6 +146,22 @@ class ClusterState:
         members = self.table.gangs.get(allocation.gang_key or ("", ""), ())
         return [self.table.rows[row] for row in members if self.live[row]]
 
+    @cached(1)
+    def without_terminating(self) -> "ClusterState":
+        """The cluster as a plan may count on it, once the pods that leave of their own accord have gone."""
+        if not (leaving := np.flatnonzero(self.table.terminating & self.live).tolist()):
+            return self
+        twin = self.copy()
+        for row in leaving:
+            twin.remove(self.table.rows[row].id)
+        twin._with_terminating = self
+        return twin
+
+    def with_terminating(self) -> "ClusterState":
+        """The state that `without_terminating` made this one from, which is what a scheduler sees."""
+        return self._with_terminating or self
+
+    @cached(1)
     def snapshot(self) -> Snapshot:
         """The cluster as it is now. An assumed ask becomes a pinned allocation."""
         if self.origin is self:
@@ -247,7 +264,7 @@ class ClusterState:
 
     def _begin_step(self) -> None:
         assert self.origin is not self, "a snapshot's own state never changes; take a copy"
-        self.cache = {}
+        self.cache, self._with_terminating = {}, None
 
     def _account(self, pod: Pod, node: int, *, held: int, used: int) -> None:
         """Add so many times the pod's size to what is held, and to what is used."""

@@ -1,18 +1,47 @@
 """User and group limits: which apply to an ask, and what already counts against them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from preemption_planner.models.amounts import total
-from preemption_planner.models.entries import Ask, Limit, Queue
+from preemption_planner.models.entries import Ask, Limit, Pod
 from preemption_planner.models.index.cache import cached
+from preemption_planner.models.index.queue_tree import QueueTree
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.policy.headroom import Headroom
 
 EVERYONE = "*"
+
+
+class Submitter(NamedTuple):
+    """All that decides which limits a pod counts against."""
+
+    queue: str
+    user: str
+    groups: tuple[str, ...]
+
+
+def submitter_of(pod: Pod) -> Submitter:
+    return Submitter(pod.queue, pod.user, pod.groups)
+
+
+def groups_of(user: str, groups: tuple[str, ...]) -> tuple[str, ...]:
+    """A user who comes with no groups is in one, of the same name."""
+    return groups or (user,)
+
+
+@cached(65536)
+def tracked_group(tree: QueueTree, who: Submitter) -> str | None:
+    """The one group that an application counts against: the first that a queue offers, from its leaf up."""
+    own = groups_of(who.user, who.groups)
+    for queue in tree.chain(who.queue):
+        named = [group for limit in queue.limits for group in limit.groups]
+        if offers := [group for group in named if group in own] or [g for g in named if g == EVERYONE]:
+            return offers[0]
+    return None
 
 
 @dataclass(frozen=True)
@@ -24,52 +53,41 @@ class AppliedLimit:
     kind: Literal["user", "group"]
     holder: str
 
-    def counts(self, state: ClusterState, user: str, groups: Sequence[str]) -> bool:
-        """Whether pods of this owner count against it."""
-        if self.kind == "user":
-            return user == self.holder
-        if self.holder != EVERYONE:
-            return self.holder in groups
-        limits = state.tree[self.queue].limits
-        return not any(user in limit.users or set(groups) & set(limit.groups) for limit in limits)
+    def counts(self, tree: QueueTree, who: Submitter) -> bool:
+        """Whether this submitter's pods count against it."""
+        holder = who.user if self.kind == "user" else tracked_group(tree, who)
+        return holder == self.holder and tree.is_under(who.queue, self.queue)
 
     def covers(self, state: ClusterState, ask: Ask) -> bool:
-        return state.tree.is_under(ask.queue, self.queue) and self.counts(state, ask.user, ask.groups)
+        return self.counts(state.tree, submitter_of(ask))
 
     @cached(4096, key=lambda self, state: (state, self))
     def headroom(self, state: ClusterState) -> Headroom:
         """Preempted allocations count against it."""
-        owners, owner = state.table.owners
-        counted = np.array([self.counts(state, *pair) for pair in owners], np.bool_)[owner]
-        running = state.table.by_leaf(np.flatnonzero(counted & state.under(self.queue) & state.present))
+        submitters, number = state.table.submitters
+        counted = np.array([self.counts(state.tree, Submitter(*who)) for who in submitters], np.bool_)[number]
+        running = state.table.by_leaf(np.flatnonzero(counted & state.present))
         assumed = (state.asks[key].resources for key in state.assumed if self.covers(state, state.asks[key]))
         return Headroom(self.queue, self.limit.max, total([*running.values(), *assumed]))
 
 
+def limits_for(tree: QueueTree, who: Submitter) -> Iterator[AppliedLimit]:
+    """From the leaf up: the user's own or else every user's, and the tracked group's."""
+    for queue in (queue for queue in tree.chain(who.queue) if queue.limits):
+        for limit in [each for name in (who.user, EVERYONE) for each in queue.limits if name in each.users][
+            :1
+        ]:
+            yield AppliedLimit(queue.path, limit, "user", who.user)
+        if (group := tracked_group(tree, who)) is not None:
+            for limit in [each for each in queue.limits if group in each.groups][:1]:
+                yield AppliedLimit(queue.path, limit, "group", group)
+
+
 def applied_limits(state: ClusterState, ask: Ask) -> list[AppliedLimit]:
-    """The limits that bind an ask, from its leaf up."""
-    chain = [queue for queue in state.tree.chain(ask.queue) if queue.limits]
-    found = [
-        AppliedLimit(queue.path, limit, "user", ask.user)
-        for queue in chain
-        if (limit := _naming(queue, ask.user) or _naming(queue, EVERYONE))
-    ]
-    if not any(_naming(queue, ask.user) for queue in chain):
-        found += [
-            AppliedLimit(queue.path, limit, "group", group)
-            for queue in chain
-            for names in (ask.groups, [EVERYONE])
-            for limit in queue.limits
-            for group in limit.groups
-            if group in names
-        ][:1]
-    return [applied for applied in found if applied.limit.max]
+    """The limits on amounts that bind an ask."""
+    return [applied for applied in limits_for(state.tree, submitter_of(ask)) if applied.limit.max]
 
 
 def exceeded(state: ClusterState, ask: Ask) -> list[AppliedLimit]:
     """The limits that the ask would pass."""
     return [a for a in applied_limits(state, ask) if a.headroom(state).exceeded_by(ask.resources)]
-
-
-def _naming(queue: Queue, user: str) -> Limit | None:
-    return next((limit for limit in queue.limits if user in limit.users), None)

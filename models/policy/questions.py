@@ -87,4 +87,4 @@ def open_questions(state: ClusterState) -> list[Question]:
 
 def has_its_room(ask: Ask) -> bool:
     """A placeholder holds this ask's room, so it starts without a placement."""
-    return ask.replaces_placeholder and not ask.over_application_limit
+    return ask.replaces_placeholder and not (ask.over_application_limit or ask.rejected)

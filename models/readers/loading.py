@@ -8,15 +8,17 @@ from typing import Any
 
 from preemption_planner.models.errors import InputError, ServerError, quoted
 from preemption_planner.models.index.state import state_of
+from preemption_planner.models.readers.kubernetes.folders import objects_under
 from preemption_planner.models.readers.kubernetes.gang_selector import with_gangs
 from preemption_planner.models.readers.kubernetes.lists import Objects, is_kubernetes, objects_in
 from preemption_planner.models.readers.kubernetes.live_cluster import list_objects
 from preemption_planner.models.readers.native import prebuilt, read_native
+from preemption_planner.models.readers.queues.config import DEFAULT_PARTITION
 from preemption_planner.models.readers.queues.config_files import Queues, Setup, read_setup
 from preemption_planner.models.readers.queues.reconfigure import reconfigured
-from preemption_planner.models.readers.queues.settings import DEFAULT_PARTITION
 from preemption_planner.models.readers.shim.cluster import read_objects
 from preemption_planner.models.readers.statedump.cluster import is_statedump, read_statedump
+from preemption_planner.models.readers.statedump.fragments import refuse_fragment
 from preemption_planner.models.readers.text.documents import Location, name_of, parse_text, read_text
 from preemption_planner.models.readers.text.notes import Notes, at
 from preemption_planner.models.readers.text.plain_yaml import TOO_DEEP
@@ -40,7 +42,8 @@ def load(
 ) -> Snapshot:
     """Read a native snapshot, a YuniKorn state dump or Kubernetes objects.
 
-    `source` is a path, `-` for standard input, a scheduler's URL, `kube://CONTEXT`, a mapping or a snapshot.
+    `source` is a file or a folder, `-` for standard input, a scheduler's URL, `kube://CONTEXT`, a mapping or
+    a snapshot.
     `queues` is a queue configuration to use instead of the source's: a path, a mapping or `"default"`.
     `gang` is one or more label selectors; the running pods of an application that match one die together.
 
@@ -72,6 +75,7 @@ def _snapshot(
         if isinstance(content, Objects) or is_kubernetes(content):
             objects = content if isinstance(content, Objects) else objects_in(content)
             return read_objects(objects, setup, partition, now)
+        refuse_fragment(content)
         if isinstance(content, Mapping) and is_statedump(content):
             snapshot = read_statedump(content, partition)
         elif partition and partition.lower() != DEFAULT_PARTITION and setup is None:
@@ -99,7 +103,9 @@ def _content(source: object, ca_file: Location | None) -> tuple[str, object]:
         and not os.path.exists(source)
     ):
         raise InputError(f"there is no file {quoted(source)}; for a scheduler, write http://{source}")
-    return name_of(source), _parsed(read_text(source), name_of(source))
+    if os.path.isdir(source):
+        return name_of(source), objects_under(source)
+    return name_of(source), parsed(read_text(source), name_of(source))
 
 
 def _download(url: str, ca_file: Location | None) -> tuple[str, object]:
@@ -107,7 +113,7 @@ def _download(url: str, ca_file: Location | None) -> tuple[str, object]:
 
     name, text = shown(url), fetch(url, ca_file)
     try:
-        document = _parsed(text, name)
+        document = parsed(text, name)
     except InputError as error:
         raise ServerError(without_token(str(error))) from None
     if not isinstance(document, Mapping) or not (
@@ -117,8 +123,8 @@ def _download(url: str, ca_file: Location | None) -> tuple[str, object]:
     return name, document
 
 
-def _parsed(text: str, name: str) -> object:
+def parsed(text: str, name: str) -> object:
     sections = unread_sections(text)
-    if is_statedump(sections) or "items" in sections:
+    if is_statedump(sections) or not sections.keys().isdisjoint(("items", "Partitions")):
         return sections
     return ("allocations" in sections and prebuilt(sections, text)) or parse_text(text, name)

@@ -27,6 +27,8 @@ def json_schema() -> dict[str, Any]:
 
 
 def read_native(document: object, now: float | None) -> Snapshot:
+    if isinstance(document, list) and len(document) > 1 and all(isinstance(d, Mapping) for d in document):
+        raise InputError(f"holds {len(document):,} documents; only Kubernetes objects can be joined")
     if not isinstance(document, Mapping):
         raise InputError(f"is not a snapshot, a state dump or Kubernetes objects, but {quoted(document)}")
     if "partitions" in document or "yunikornDefaults" in document:

@@ -4,12 +4,22 @@ from preemption_planner.api.questions import check, compare, compare_each, expla
 from preemption_planner.api.reports import report
 from preemption_planner.datasets.generating import generate
 from preemption_planner.models.constraints import AffinityTerm, Requirement, Taint, Toleration
-from preemption_planner.models.entries import Allocation, Ask, Budget, Limit, Node, Queue, UserSharing
+from preemption_planner.models.entries import (
+    Allocation,
+    Ask,
+    Budget,
+    Limit,
+    LogEntry,
+    Node,
+    Queue,
+    UserSharing,
+)
 from preemption_planner.models.errors import InputError, PlannerError, ServerError
 from preemption_planner.models.explanation import Explanation, Reason, Remedy
 from preemption_planner.models.plan import Cancellation, Comparison, Cost, Fault, Plan, Victim
 from preemption_planner.models.question import Question
 from preemption_planner.models.readers.loading import load
+from preemption_planner.models.readers.queues.lint import Finding, Lint, lint
 from preemption_planner.models.rewind import rewind
 from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.reporting.results import Report
@@ -29,8 +39,11 @@ __all__ = [
     "Cost",
     "Explanation",
     "Fault",
+    "Finding",
     "InputError",
     "Limit",
+    "Lint",
+    "LogEntry",
     "Node",
     "Plan",
     "PlannerError",
@@ -53,6 +66,7 @@ __all__ = [
     "evictions",
     "explain",
     "generate",
+    "lint",
     "load",
     "minimize",
     "plan",

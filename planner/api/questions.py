@@ -14,7 +14,8 @@ from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.models.validation import validate
 from preemption_planner.planning.optimal import best_plan
 from preemption_planner.planning.plan_builder import decision_in
-from preemption_planner.planning.request import request_for, requests_for, rewound, state_for
+from preemption_planner.planning.request import Request, request_for, requests_for, rewound, state_for
+from preemption_planner.planning.terminating import charged
 
 
 def plan(
@@ -103,4 +104,5 @@ def compare_each(
 def check(snapshot: Snapshot, plan: Plan | Mapping[str, Any]) -> list[Fault]:
     """Every rule that the plan breaks. It judges legality, not whether the plan is the best."""
     state, checked = state_for(snapshot), validate(Plan, plan, "plan")
-    return faults_in(state, pose(state, **checked.question.model_dump()), decision_in(checked))
+    request = Request(state.without_terminating(), pose(state, **checked.question.model_dump()))
+    return faults_in(request.state, request.question, charged(request, decision_in(checked)))

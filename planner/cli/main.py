@@ -20,6 +20,7 @@ COMMANDS = (
     "explain",
     "check",
     "what-if",
+    "lint",
     "convert",
     "generate",
     "report",
@@ -74,7 +75,7 @@ def cli() -> None:
     SNAPSHOT is a file (a YuniKorn state dump, kubectl output or the native format), - for standard
     input, a YuniKorn URL, or kube://CONTEXT. Clusters are only ever read.
 
-    Exit status: 0 answered, 1 check or --fail-on found something, 2 bad input, 3 unreadable server.
+    Exit status: 0 answered, 1 check, lint or --fail-on found something, 2 bad input, 3 unreadable server.
     """
 
 

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from preemption_planner.models.question import Question
 
 Command = Callable[..., Any]
+HEURISTICS = (
+    "yunikorn (the snapshot's release), yunikorn-1.6 to yunikorn-1.9, yunikorn-3501, yarn, greedy, "
+    "module:function, or exec:COMMAND."
+)
 OBJECTIVES = ("victims", "lost-work", "priority", "apps", "resources")
 
 objective_option = click.option(
@@ -47,7 +51,7 @@ heuristic_option = click.option(
     default="yunikorn",
     callback=findable_here,
     show_default=True,
-    help="yunikorn, yunikorn-3501, yarn, greedy, or module:function.",
+    help=HEURISTICS,
 )
 spare_option = click.option(
     "--spare", metavar="POD", multiple=True, help="A running pod that must not be a victim. Repeatable."

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from preemption_planner.cli import options as shared
+from preemption_planner.cli.options import HEURISTICS
 from preemption_planner.cli.output import warn
 from preemption_planner.models.text import printable
 
@@ -75,7 +76,7 @@ def _failures(summary: "Summary", fail_on: list[str]) -> list[str]:
     default=["yunikorn"],
     callback=shared.findable_here,
     show_default=True,
-    help="yunikorn, yunikorn-3501, yarn, greedy, or module:function. Repeatable.",
+    help=f"{HEURISTICS} Repeatable.",
 )
 @shared.heuristic_options
 @shared.objective_option

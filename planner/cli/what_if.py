@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from preemption_planner.models.snapshot import Snapshot
 
 
+FAILURES = ("stuck", "over", "victims", "draining", "starts", "relieved", "unknown", "any")
+
+
 def _pairs(text: str, option: str) -> dict[str, str]:
     pairs = [[side.strip() for side in part.split("=")] for part in text.split(",")]
     if not all(len(pair) == 2 and pair[0] for pair in pairs) or len({pair[0] for pair in pairs}) < len(pairs):
@@ -73,6 +76,12 @@ def _today(source: Source, queues: str | None) -> "Snapshot":
 @click.option("--node-selector", metavar="LABELS", help="Labels that the new pod's node must have: zone=a.")
 @objective_option
 @time_limit_option
+@click.option(
+    "--fail-on",
+    type=click.Choice(FAILURES),
+    multiple=True,
+    help="Exit with status 1 on this effect, on the best plan or on YuniKorn's. Repeatable.",
+)
 @format_option("table", "json")
 def command(
     source: Source,
@@ -81,6 +90,7 @@ def command(
     submit: str | None,
     objective: str,
     time_limit: float,
+    fail_on: tuple[str, ...],
     form: str,
     **pod: Any,
 ) -> None:
@@ -100,6 +110,15 @@ def command(
     warnings = list(preview.proposed.source.warnings)
     warn([*warnings, *(warning for change in changes for warning in change.warnings)])
     if form == "json":
-        print_json(changes, warnings=warnings)
+        print_json(changes, closed_queues=preview.closed_queues, warnings=warnings)
     else:
-        click.echo(changes_table(changes, preview.proposed))
+        click.echo(changes_table(changes, preview.proposed, preview.closed_queues))
+    effects: set[str] = {effect for change in changes for effect in (change.effect, change.heuristic_effect)}
+    # A new pod that cannot start is stuck too.
+    effects |= {
+        "stuck" for c in changes if c.effect == "new" and c.after and c.after.optimal.status == "blocked"
+    }
+    effects = effects - {"unchanged"} | ({"draining"} if preview.closed_queues else set())
+    if found := effects if "any" in fail_on else effects.intersection(fail_on):
+        click.echo(f"--fail-on found: {', '.join(sorted(found))}", err=True)
+        raise SystemExit(1)

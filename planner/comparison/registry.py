@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
 
+from preemption_planner.comparison.user_command import EXEC, UserCommand
 from preemption_planner.heuristics.protocol import Heuristic
 from preemption_planner.heuristics.yarn.engine import Yarn
 from preemption_planner.heuristics.yunikorn.engine import YuniKorn
-from preemption_planner.heuristics.yunikorn.releases import RELEASES
+from preemption_planner.heuristics.yunikorn.releases import PROPOSALS, RELEASES
 from preemption_planner.models.decision import Decision
 from preemption_planner.models.errors import InputError, PlannerError, quoted
 from preemption_planner.models.index.state import ClusterState
@@ -33,7 +34,7 @@ class Greedy:
         return True
 
     def decide(self, state: ClusterState, question: Question, objective: Objective) -> Decision:
-        return greedy_decision(Request(state, question, objective))
+        return greedy_decision(Request(state.without_terminating(), question, objective))
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,20 +61,23 @@ class UserFunction:
         return decision_in(plan)
 
 
-_PLAIN: tuple[Heuristic, ...] = (*map(YuniKorn, RELEASES), Greedy())
+_VARIANTS = (YuniKorn(f"yunikorn-{name}", release) for name, release in (RELEASES | PROPOSALS).items())
+_PLAIN: tuple[Heuristic, ...] = (YuniKorn(), *_VARIANTS, Greedy())
 WITHOUT_OPTIONS = {heuristic.name: heuristic for heuristic in _PLAIN}
 WITH_OPTIONS: dict[str, Callable[[Options], Heuristic]] = {"yarn": Yarn}
 NAMES = (*WITHOUT_OPTIONS, *WITH_OPTIONS)
 
 
 def heuristic_for(choice: str | UserHeuristic, options: Options | None = None) -> Heuristic:
-    """A built-in name, `module:function`, or a function."""
+    """A built-in name, `module:function`, `exec:COMMAND`, or a function."""
     if isinstance(choice, str) and choice in WITH_OPTIONS:
         return WITH_OPTIONS[choice](options or {})
     if isinstance(choice, str) and choice in WITHOUT_OPTIONS:
         if options:
             raise InputError(f"the {choice} heuristic has no options, but got {quoted(next(iter(options)))}")
         return WITHOUT_OPTIONS[choice]
+    if isinstance(choice, str) and choice.startswith(EXEC):
+        return UserCommand(choice, options or {})
     name = choice if isinstance(choice, str) else getattr(choice, "__name__", "custom")
     # A function that happens to be called `greedy` is not ours.
     name = f"custom {name}" if name in NAMES else name
@@ -84,7 +88,8 @@ def _imported(path: object) -> UserHeuristic:
     module, _, name = str(path).partition(":")
     if not (module and name):
         raise InputError(
-            f"there is no heuristic {quoted(path)}; choose from {', '.join(NAMES)} or module:function"
+            f"there is no heuristic {quoted(path)}; choose from {', '.join(NAMES)}, "
+            f"module:function or {EXEC}COMMAND"
         )
     try:
         function: UserHeuristic = getattr(import_module(module), name)

@@ -1,6 +1,6 @@
 """A heuristic's answer beside the best one, and the verdict on it."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from preemption_planner.checker.check import faults_in
@@ -12,10 +12,19 @@ from preemption_planner.models.decision import Decision
 from preemption_planner.models.entries import Ask
 from preemption_planner.models.index.cache import cached
 from preemption_planner.models.index.state import ClusterState
-from preemption_planner.models.plan import Cause, Comparison, Outcome, Plan, Verdict
+from preemption_planner.models.plan import (
+    Cause,
+    Comparison,
+    FreeChoice,
+    Outcome,
+    Plan,
+    PossibleOutcome,
+    Verdict,
+)
 from preemption_planner.planning.optimal import best_plan, joint_problem, readdressed
-from preemption_planner.planning.plan_builder import build_plan, running
+from preemption_planner.planning.plan_builder import as_victims, build_plan, running
 from preemption_planner.planning.request import MOST_ANSWERS, Request, by_equivalence
+from preemption_planner.planning.terminating import charged
 from preemption_planner.rules.cost import CostFunction, Key
 
 
@@ -27,6 +36,11 @@ def gang_mates(request: Request, decision: Decision) -> list[str]:
     return [m.id for m in mates if m.id not in named and not (m.pinned and request.question.node)]
 
 
+def as_judged(request: Request, decision: Decision) -> Decision:
+    """With the victims' gang-mates, and without victims that were leaving anyway."""
+    return charged(request, replace(decision, victims=(*decision.victims, *gang_mates(request, decision))))
+
+
 def by_heuristic(request: Request, heuristic: Heuristic, *_: object) -> tuple[ClusterState, Hashable]:
     """The cache key for what depends on a heuristic's decision."""
     return by_equivalence(request, heuristic, None if heuristic.shares_answers else request.question)
@@ -34,12 +48,15 @@ def by_heuristic(request: Request, heuristic: Heuristic, *_: object) -> tuple[Cl
 
 @cached(MOST_ANSWERS, by_heuristic)
 def _decide(request: Request, heuristic: Heuristic) -> Decision:
-    return heuristic.decide(request.state, request.question, request.objective)
+    return heuristic.decide(request.seen, request.question, request.objective)
 
 
 def decision_of(request: Request, heuristic: Heuristic) -> Decision:
     decision = _decide(request, heuristic)
-    return readdressed(decision, request) if heuristic.shares_answers else decision
+    if not heuristic.shares_answers:
+        return decision
+    others = tuple(readdressed(other, request) for other in decision.alternatives)
+    return replace(readdressed(decision, request), alternatives=others)
 
 
 def compare_with(request: Request, heuristic: Heuristic) -> Comparison:
@@ -55,7 +72,7 @@ def _judge_many(request: Request, heuristic: Heuristic) -> Comparison:
 
 def verdict_on(request: Request, heuristic: Heuristic, optimal: Plan) -> Verdict:
     """The verdict alone, without its cause."""
-    return _verdict(request, *_tried(request, heuristic, decision_of(request, heuristic)), optimal)
+    return _verdict(request, heuristic, decision_of(request, heuristic), optimal)[0]
 
 
 def _readdressed(comparison: Comparison, request: Request) -> Comparison:
@@ -63,12 +80,6 @@ def _readdressed(comparison: Comparison, request: Request) -> Comparison:
     question = {"question": request.question}
     sides = {side: getattr(comparison, side).model_copy(update=question) for side in ("heuristic", "optimal")}
     return comparison.model_copy(update=question | sides)
-
-
-def _tried(request: Request, heuristic: Heuristic, decision: Decision) -> tuple[Plan, HeuristicOutcome]:
-    mates = gang_mates(request, decision)
-    after = heuristic_outcome(request, replace(decision, victims=(*decision.victims, *mates)))
-    return build_plan(request, decision, heuristic.name, mates), after
 
 
 @cached(MOST_ANSWERS, by_heuristic)
@@ -85,14 +96,15 @@ def _cause(request: Request, heuristic: Heuristic, loss: LostComparison) -> Caus
 
 def _judge(request: Request, heuristic: Heuristic) -> Comparison:
     decision = decision_of(request, heuristic)
-    whole = replace(decision, victims=(*decision.victims, *gang_mates(request, decision)))
+    whole = as_judged(request, decision)
     is_a_start = (
         request.together and whole.placements and not faults_in(request.state, request.question, whole)
     )
     optimal = best_plan(request, whole if is_a_start else None)
-    plan, after = _tried(request, heuristic, decision)
-    verdict, faults = _verdict(request, plan, after, optimal), list(after.faults)
-    loss = LostComparison(request.state, verdict, decision, plan, optimal, faults)
+    plan = build_plan(request, decision, heuristic.name, gang_mates(request, decision))
+    verdict, after = _verdict(request, heuristic, decision, optimal)
+    faults = list(after.faults)
+    loss = LostComparison(request.seen, verdict, decision, plan, optimal, faults)
     cause = None if verdict in ("agreed", "optimal", "unknown") else _cause(request, heuristic, loss)
     doubts = (
         []
@@ -108,6 +120,7 @@ def _judge(request: Request, heuristic: Heuristic) -> Comparison:
         cause=cause,
         heuristic_outcome=_outcome(request, plan, len(after.placements)),
         optimal_outcome=_outcome(request, optimal, len(optimal.placements)),
+        free_choice=_free_choice(request, heuristic, decision, verdict, optimal),
         warnings=list(dict.fromkeys([*plan.warnings, *optimal.warnings, *doubts])),
     )
 
@@ -121,25 +134,61 @@ def _outcome(request: Request, plan: Plan, placed: int) -> Outcome:
     )
 
 
-def _key(request: Request, plan: Plan) -> Key:
-    """Exact where the plan's own cost has floats. Only legal plans come here, so every victim has a row."""
+def _free_choice(
+    request: Request, heuristic: Heuristic, decision: Decision, verdict: Verdict, optimal: Plan
+) -> FreeChoice | None:
+    if not (decision.alternatives or decision.stand_ins):
+        return None
+    outcomes = [
+        PossibleOutcome(
+            placements=dict(each.placements),
+            victims=as_victims(running(request.seen, each.victims)),
+            stand_ins=list(each.stand_ins),
+            verdict=verdict if each is decision else _verdict(request, heuristic, each, optimal)[0],
+        )
+        for each in (decision, *decision.alternatives)
+    ]
+    counts = [len(outcome.victims) for outcome in outcomes]
+    verdicts = list(dict.fromkeys(outcome.verdict for outcome in outcomes))
+    return FreeChoice(
+        outcomes=outcomes, fewest_victims=min(counts), most_victims=max(counts), verdicts=verdicts
+    )
+
+
+def _key(request: Request, victims: Iterable[str]) -> Key:
+    """Exact where a plan's own cost has floats. Only legal plans come here, so every victim has a row."""
     cost_function = CostFunction(request.state, request.objective, soft_budgets=True)
-    rows = [request.state.table.row_of[victim.id] for victim in (*plan.victims, *plan.collateral)]
-    return cost_function.key(rows)
+    return cost_function.key([request.state.table.row_of[key] for key in victims])
 
 
-def _verdict(request: Request, plan: Plan, after: HeuristicOutcome, optimal: Plan) -> Verdict:
+def _verdict(
+    request: Request, heuristic: Heuristic, decision: Decision, optimal: Plan
+) -> tuple[Verdict, HeuristicOutcome]:
+    whole = as_judged(request, decision)
+    after = heuristic_outcome(request, whole)
+    verdict = _by_the_rules(request, decision, whole.victims, after, optimal)
+    if verdict == "missed" and not decision.victims and optimal.waits_for:
+        later = heuristic.decide(request.state, request.question, request.objective)
+        is_waiting = not optimal.victims or later.status != "blocked"
+        verdict = "agreed" if is_waiting and not request.together else verdict
+    return verdict, after
+
+
+def _by_the_rules(
+    request: Request, decision: Decision, dead: Sequence[str], after: HeuristicOutcome, optimal: Plan
+) -> Verdict:
     """Without a proof, only what the plan in hand shows can be said: the rest is `unknown`."""
     if optimal.status == "unknown":
         return "unknown"
+    evicts = any(map(request.seen.allocation, decision.victims))
     if request.together:
         unplaced = joint_problem(request).unplaced
         fewer = unplaced(after.placements) > unplaced(optimal.placements)
         more = unplaced(after.placements) < unplaced(optimal.placements)
     else:
-        done = bool(plan.victims) or (plan.status == "fits" and not after.short)
+        done = evicts or (decision.status == "fits" and not after.short)
         fewer, more = optimal.status != "blocked" and not done, False
-    if not plan.victims:
+    if not evicts:
         if fewer:
             return "missed"
         if after.faults:
@@ -151,6 +200,6 @@ def _verdict(request: Request, plan: Plan, after: HeuristicOutcome, optimal: Pla
         return "illegal"
     if fewer:
         return "missed"
-    if not more and _key(request, plan) > _key(request, optimal):
+    if not more and _key(request, dead) > _key(request, (victim.id for victim in optimal.victims)):
         return "excess"
     return "optimal" if optimal.proven else "unknown"

@@ -7,6 +7,7 @@ from itertools import pairwise
 from preemption_planner.comparison.verdicts import by_heuristic, compare_with
 from preemption_planner.explaining.oracle import Oracle
 from preemption_planner.explaining.reasons import reasons_for
+from preemption_planner.explaining.remedies.scheduler_at_fault import remedies_against
 from preemption_planner.explaining.remedies.search import remedies_for
 from preemption_planner.explaining.under_way import under_way
 from preemption_planner.explaining.victims import Victims
@@ -46,11 +47,9 @@ def explanation_of(request: Request, heuristic: Heuristic, original: ClusterStat
     best = comparison.optimal
     asks = (original.asks[ask.id] for ask in request.asks)
     waiting = [under_way(original, ask) for ask in asks if ask.triggered_preemption]
-    rewound, blocked = original is not request.state, best.status == "blocked"
+    rewound, blocked = original is not request.seen, best.status == "blocked"
     reasons, doubts = _reasons(plain, deadline.left * REASONS_SHARE) if blocked else ([], [])
-    remedies, more_doubts = (
-        _remedies(plain, heuristic, deadline.left * REMEDIES_SHARE) if blocked else ([], [])
-    )
+    remedies, more_doubts = _remedies(plain, heuristic, comparison, deadline.left * REMEDIES_SHARE)
     if len(request.asks) == 1:
         remedies = [_readdressed(remedy, request.asks[0].id) for remedy in remedies]
     return Explanation(
@@ -63,6 +62,9 @@ def explanation_of(request: Request, heuristic: Heuristic, original: ClusterStat
         victims=Victims(plain, best).reasons() if best.victims else [],
         spared=_spared(request, best) if request.spared else None,
         under_way=waiting,
+        allocation_log=list(original.asks[request.question.ask].allocation_log)
+        if request.question.ask
+        else [],
         rewound=rewound,
         verdict=comparison.verdict,
         cause=comparison.cause,
@@ -96,9 +98,15 @@ def _reasons(request: Request, seconds: float) -> tuple[list[Reason], list[str]]
 
 
 @cached(MOST_ANSWERS, by_heuristic)
-def _remedies(request: Request, heuristic: Heuristic, seconds: float) -> tuple[list[Remedy], list[str]]:
-    oracle = Oracle(seconds)
-    return remedies_for(request, heuristic, oracle), [SMALLER_CHANGES] * oracle.unsure
+def _remedies(
+    request: Request, heuristic: Heuristic, both: Comparison, seconds: float
+) -> tuple[list[Remedy], list[str]]:
+    oracle, remedies = Oracle(seconds), []
+    if both.optimal.status == "blocked":
+        remedies = remedies_for(request, heuristic, oracle)
+    elif both.verdict in ("missed", "short"):
+        remedies = remedies_against(request, heuristic, both, oracle)
+    return remedies, [SMALLER_CHANGES] * oracle.unsure
 
 
 def _readdressed(remedy: Remedy, ask: str) -> Remedy:

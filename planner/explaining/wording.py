@@ -1,11 +1,12 @@
 """The phrases that the tables share."""
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 from preemption_planner.models.amounts import counted, describe, describe_size, total
 from preemption_planner.models.index.state import ClusterState
-from preemption_planner.models.plan import Cause, Cost, LostWork, Plan, Victim
+from preemption_planner.models.plan import Cause, Comparison, Cost, LostWork, Plan, Victim
 from preemption_planner.models.policy.overcommit import node_excess, queue_excess
 from preemption_planner.models.policy.questions import asks_of, is_one_gang
 from preemption_planner.models.question import Question
@@ -14,15 +15,25 @@ from preemption_planner.rules.cost import FLAGS
 from preemption_planner.rules.registry import ask_key
 
 T = TypeVar("T")
-MOST_NAMES = 6
+MOST_NAMES, MOST_OUTCOMES = 6, 3
 NOTHING_OPEN = "Nothing to answer: no pod is pending, and no node or queue is over its limit."
 INDEPENDENT = "answers are independent and do not add up"
-_SCHEDULERS = {"yunikorn": "YuniKorn", "yunikorn-3501": "YuniKorn-3501", "yarn": "YARN"}
-_FLAGS = {"opt_out": "opted out", "originator": "originator", "won_by_preemption": "won by preemption"}
+_FLAGS = {
+    "opt_out": "opted out",
+    "originator": "originator",
+    "won_by_preemption": "won by preemption",
+    "terminating": "terminating",
+}
 
 
 def scheduler(plan: Plan) -> str:
-    return _SCHEDULERS.get(plan.planner, plan.planner)
+    return called(f"yunikorn-{plan.release}" if plan.planner == "yunikorn" and plan.release else plan.planner)
+
+
+def called(heuristic: str) -> str:
+    if found := re.fullmatch(r"yunikorn(?:-([0-9]\.[0-9]+)|(-3501))?", heuristic):
+        return f"YuniKorn{found[2] or ''} {found[1] or ''}".strip()
+    return "YARN" if heuristic == "yarn" else heuristic
 
 
 def row_key(state: ClusterState, question: Question) -> Hashable:
@@ -73,8 +84,10 @@ def dead(plan: Plan) -> list[Victim]:
 
 def action(plan: Plan) -> str:
     """`evicts 2 on worker-1`."""
-    nodes = sorted(set(plan.placements.values()))
-    place = "" if not nodes else f" on {nodes[0] if len(nodes) == 1 else counted(len(nodes), 'node')}"
+    nodes = sorted({victim.node for victim in dead(plan)} or set(plan.placements.values()))
+    place = f" on {nodes[0] if len(nodes) == 1 else counted(len(nodes), 'node')}" if plan.placements else ""
+    if len(plan.placements) == 1 and nodes != [*plan.placements.values()]:
+        place += f" for {next(iter(plan.placements.values()))}"
     if plan.status == "preempt":
         doubt = ", unproven" if plan.planner == "optimal" and not plan.proven else ""
         return f"evicts {len(dead(plan)):,}{place}{doubt}"
@@ -120,12 +133,40 @@ def blame(plan: Plan, cause: Cause) -> str:
     return f"{scheduler(plan)}: {cause.message} [{cause.link or cause.name}]"
 
 
+def free_choice(both: Comparison) -> list[str]:
+    """What else the real scheduler could do."""
+    if not (choice := both.free_choice):
+        return []
+    fewest, most = choice.fewest_victims, choice.most_victims
+    victims = counted(most, "victim") if fewest == most else f"{fewest:,} to {most:,} victims"
+    lines = [
+        f"{scheduler(both.heuristic)} has a free choice, with {victims} ({' or '.join(choice.verdicts)})."
+    ]
+    first, *others = choice.outcomes
+    if first.stand_ins:
+        lines.append(
+            f"  It cannot tell its victims from {counted(len(first.stand_ins), 'pod')} just like them."
+        )
+    others.sort(key=lambda other: (other.verdict, len(other.victims)) == (first.verdict, len(first.victims)))
+    for other in others[:MOST_OUTCOMES]:
+        place = "".join(f" for {node}" for node in other.placements.values())
+        action = (
+            f"evict {listed(victim.title for victim in other.victims)}{place}" if other.victims else "give up"
+        )
+        lines.append(f"  It could {action} ({other.verdict}).")
+    return lines + [f"  --format json has {len(others) - MOST_OUTCOMES} more."] * (
+        len(others) > MOST_OUTCOMES
+    )
+
+
 def asides(state: ClusterState, plan: Plan) -> list[str]:
     """What a list of victims does not show."""
     notes = [f"{plan.status}: {plan.reason}"] if plan.reason else []
     if plan.closest:
         doubt = "" if plan.closest.proven else " found in time"
         notes.append(f"the closest legal plan{doubt} leaves it over by {describe(plan.closest.excess)}")
+    if plan.waits_for:
+        notes.append(f"counts on the room of {listed(pod.title for pod in plan.waits_for)}, now terminating")
     if plan.cancelled:
         losers = (
             state.asks[lost.ask].title + (" (won by preemption, now wasted)" * lost.won_by_preemption)

@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from preemption_planner.explaining import wording
+from preemption_planner.explaining.wording import called
 from preemption_planner.models.amounts import counted, describe_size
 from preemption_planner.models.index.state import state_of
 from preemption_planner.models.plan import Comparison
@@ -91,8 +92,8 @@ def _chapter(key: str, name: str, figures: HeuristicFigures, group: Group) -> di
     examples = zip(figures.causes, group.worst_of_each_cause(), strict=True)
     others = [answer for cause, answer in examples if cause.name not in pictured]
     return {
-        "name": sections.called(name),
-        "charts": _charts(key, sections.called(name), figures),
+        "name": called(name),
+        "charts": _charts(key, called(name), figures),
         "worst": list(map(_picture, group.worst)),
         "others": list(map(_picture, others[:MOST_PICTURES])),
     }

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from preemption_planner.explaining.wording import scheduler
+from preemption_planner.explaining.wording import called
 from preemption_planner.models.amounts import counted
-from preemption_planner.models.plan import LostWork, Plan
+from preemption_planner.models.plan import LostWork
 from preemption_planner.reporting.results import (
     LOSSES,
     VERDICTS,
@@ -34,10 +34,6 @@ class Section:
 
 def share(rate: Rate) -> str:
     return f"{rate.share:.1%} ({100 * rate.low:.1f}-{100 * rate.high:.1f})"
-
-
-def called(heuristic: str) -> str:
-    return scheduler(Plan.model_construct(planner=heuristic))
 
 
 def headline(heuristic: str, figures: Figures) -> str:
@@ -88,6 +84,10 @@ def verdicts(summary: Summary) -> Section:
         row("all cases", ((f.cases, None) for f in columns)),
         row("lost", ((sum(f.verdicts[verdict] for verdict in LOSSES), f.lost) for f in columns)),
         row("unproven", ((f.unproven, None) for f in columns)),
+        row("free choice", ((f.free_choice, None) for f in columns)),
+        row("  of verdict too", ((f.free_verdict, None) for f in columns)),
+        *[row("victims differ from the first's", ((f.other_victims, None) for f in columns))]
+        * (len(columns) > 1),
     ]
     headers = ["Verdict", *(text for name in summary.heuristics for text in (name, "Share"))]
     return Section(

@@ -11,6 +11,7 @@ from preemption_planner.models.plan import Closest, Cost, Fault, Plan
 from preemption_planner.models.policy.overcommit import node_excess, node_limit, queue_excess
 from preemption_planner.planning.plan_builder import as_victims, build_plan, cost_of, running
 from preemption_planner.planning.request import MOST_ANSWERS, Request, by_equivalence
+from preemption_planner.planning.terminating import waited_for
 from preemption_planner.rules.cost import CostFunction
 from preemption_planner.rules.eligibility import problem_of
 from preemption_planner.rules.funnel import decisive_rule
@@ -54,6 +55,7 @@ def best_plan(request: Request, start: Decision | None = None) -> Plan:
         bound=answer.bound,
         most_placeable=answer.most_placeable,
         closest=answer.closest,
+        waits_for=as_victims(waited_for(request, decision)),
         spared=list(request.spared),
     )
 

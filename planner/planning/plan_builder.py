@@ -12,6 +12,7 @@ from preemption_planner.models.entries import Allocation
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.plan import Cancellation, Cost, LostWork, Plan, Victim
 from preemption_planner.models.snapshot import HOUR
+from preemption_planner.planning.allocation_log import contradiction
 from preemption_planner.planning.request import Request
 from preemption_planner.rules.cost import rough_share, seconds_lost
 from preemption_planner.rules.floors import budget_overrun
@@ -67,14 +68,15 @@ def build_plan(
     request: Request, decision: Decision, planner: str, collateral: Sequence[str] = (), **extra: Any
 ) -> Plan:
     state = request.state
-    chosen, mates = running(state, decision.victims), running(state, collateral)
-    dead = [*chosen, *mates]
+    chosen, mates = running(request.seen, decision.victims), running(state, collateral)
+    dead = [*(pod for pod in chosen if state.allocation(pod.id)), *mates]
     losers = [state.asks[key] for key in sorted(decision.cancelled) if key in state.asks]
     started = decision.placements.keys() if decision.placements or decision.status != "fits" else state.asks
     return Plan(
         question=request.question,
         status=decision.status,
         planner=planner,
+        release=decision.release,
         objective=request.objective,
         placements=dict(decision.placements),
         unplaced=[ask.id for ask in request.waiting if ask.id not in started],
@@ -90,14 +92,15 @@ def build_plan(
         gangs_broken=sorted({f"{victim.app}/{victim.gang}" for victim in dead if victim.gang}),
         gave_up_at=decision.gave_up_at,
         reason=decision.reason,
-        warnings=warnings_of(request, decision.warnings),
+        warnings=warnings_of(request, decision),
         **extra,
     )
 
 
-def warnings_of(request: Request, own: Sequence[str] = ()) -> list[str]:
+def warnings_of(request: Request, decision: Decision) -> list[str]:
     about_asks = (warning for ask in request.asks for warning in ask.warnings)
-    return list(dict.fromkeys([*request.state.source.warnings, *about_asks, *own]))
+    logged = filter(None, (contradiction(request.state, ask, decision) for ask in request.asks))
+    return list(dict.fromkeys([*logged, *request.state.source.warnings, *about_asks, *decision.warnings]))
 
 
 def decision_in(plan: Plan) -> Decision:

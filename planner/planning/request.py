@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast, get_args
 
@@ -23,7 +23,7 @@ MOST_ANSWERS = 4096
 
 @dataclass(frozen=True)
 class Request:
-    """`spared` are ids of allocations that the planner must leave alone."""
+    """`state` is without its terminating pods. `spared` are allocations that the planner must leave alone."""
 
     state: ClusterState
     question: Question
@@ -36,6 +36,14 @@ class Request:
     def seconds(self) -> float:
         """For its best plan. An explanation keeps some of the time limit for what follows."""
         return self.time_limit * self.time_share
+
+    @property
+    def seen(self) -> ClusterState:
+        """The cluster as a scheduler sees it."""
+        return self.state.with_terminating()
+
+    def on(self, snapshot: Snapshot) -> "Request":
+        return replace(self, state=state_of(snapshot).without_terminating())
 
     @cached_property
     def asks(self) -> list[Ask]:
@@ -116,4 +124,4 @@ def requests_for(
         for name in ([spare] if isinstance(spare, str) else spare)
     }
     settings = cast(Objective, objective), time_limit, tuple(sorted(spared))
-    return [Request(state, question, *settings) for question in questions]
+    return [Request(state.without_terminating(), question, *settings) for question in questions]

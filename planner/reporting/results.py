@@ -75,6 +75,8 @@ class Figures(Result):
     rates: dict[Verdict, Rate]
     lost: Rate = Field(description="`excess`, `missed`, `short` and `illegal` together")
     unproven: int = Field(description="Cases, whatever their verdict, whose best plan has no proof")
+    free_choice: int = Field(default=0, description="Cases in which the scheduler could choose other victims")
+    free_verdict: int = Field(default=0, description="Those of them in which that could change the verdict")
     heuristic_victims: int
     optimal_victims: int
     heuristic_lost_work: LostWork
@@ -85,6 +87,7 @@ class Figures(Result):
 
 class HeuristicFigures(Figures):
     skipped: int = Field(description="Questions of a kind that this heuristic does not answer")
+    other_victims: int = Field(default=0, description="Cases whose victims differ from the first heuristic's")
     families: dict[str, Figures]
 
 

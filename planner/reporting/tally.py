@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from functools import reduce
 
-from preemption_planner.models.plan import LostWork, Objective, Verdict
-from preemption_planner.reporting.harm import gravity, harm_sum, work_sum
+from preemption_planner.models.plan import LostWork, Objective, Plan, Verdict
+from preemption_planner.reporting.harm import gravity, harm_sum, is_in_vain, lost, work_beyond, work_sum
 from preemption_planner.reporting.results import (
     LOSSES,
     VERDICTS,
@@ -35,6 +36,15 @@ def _gravity(answer: Answer) -> tuple[int, float, float]:
 
 def _cause_of(answer: Answer) -> str:
     return answer.result.cause.name if answer.result.cause else answer.result.verdict
+
+
+def _work(answers: list[Answer], side: str) -> LostWork:
+    """The questions of one snapshot may name one victim, which can lose its work only once."""
+    if len(answers) == 1:
+        plan: Plan = getattr(answers[0].result, side)
+        return plan.lost_work
+    work = {key: answer.work[key] for answer in answers for key in lost(getattr(answer.result, side))}
+    return reduce(work_sum, work.values(), LostWork())
 
 
 def _example(answer: Answer) -> Example:
@@ -75,6 +85,7 @@ class Group:
 
     def __init__(self) -> None:
         self.verdicts: Counter[Verdict] = Counter()
+        self.free_choice = self.free_verdict = 0
         self.unproven = self.heuristic_victims = self.optimal_victims = 0
         self.heuristic_work = self.optimal_work = LostWork()
         self.heuristic_times, self.optimal_times = Durations(), Durations()
@@ -85,8 +96,11 @@ class Group:
     def add(self, answers: list[Answer]) -> None:
         """The answers for one snapshot."""
         self._squares += len(answers) ** 2
+        blamed: dict[str, list[Answer]] = defaultdict(list)
         for answer in answers:
             result = answer.result
+            self.free_choice += result.free_choice is not None
+            self.free_verdict += bool(result.free_choice and result.free_choice.verdicts[1:])
             self.verdicts[result.verdict] += 1
             self.unproven += not result.optimal.proven
             self.heuristic_times.add(answer.heuristic_seconds)
@@ -94,14 +108,20 @@ class Group:
             if result.verdict in ("optimal", "excess"):
                 self.heuristic_victims += result.heuristic_outcome.victims
                 self.optimal_victims += result.optimal_outcome.victims
-                self.heuristic_work = work_sum(self.heuristic_work, result.heuristic_outcome.lost_work)
-                self.optimal_work = work_sum(self.optimal_work, result.optimal_outcome.lost_work)
             if result.verdict in LOSSES:
                 blame = self._blames.setdefault(_cause_of(answer), _Blame(answer))
                 blame.worst = max(blame.worst, answer, key=_gravity)
-                blame.harm = harm_sum(blame.harm, result.harm)
+                blame.harm = harm_sum(blame.harm, result.harm.model_copy(update={"lost_work": LostWork()}))
+                blamed[_cause_of(answer)].append(answer)
                 blame.verdicts[result.verdict] += 1
                 self.worst = sorted([*self.worst, answer], key=_gravity, reverse=True)[:WORST]
+        alike = [answer for answer in answers if answer.result.verdict in ("optimal", "excess")]
+        self.heuristic_work = work_sum(self.heuristic_work, _work(alike, "heuristic"))
+        self.optimal_work = work_sum(self.optimal_work, _work(alike, "optimal"))
+        for cause, losses in blamed.items():
+            due = _work([answer for answer in losses if not is_in_vain(answer.result)], "optimal")
+            needless = Harm(lost_work=work_beyond(_work(losses, "heuristic"), due))
+            self._blames[cause].harm = harm_sum(self._blames[cause].harm, needless)
 
     def _ranked(self) -> list[_Blame]:
         return sorted(self._blames.values(), key=lambda blame: gravity(blame.harm), reverse=True)
@@ -119,6 +139,8 @@ class Group:
             rates={verdict: rate(self.verdicts[verdict], cases, independent) for verdict in VERDICTS},
             lost=rate(sum(self.verdicts[verdict] for verdict in LOSSES), cases, independent),
             unproven=self.unproven,
+            free_choice=self.free_choice,
+            free_verdict=self.free_verdict,
             heuristic_victims=self.heuristic_victims,
             optimal_victims=self.optimal_victims,
             heuristic_lost_work=self.heuristic_work,
@@ -137,6 +159,7 @@ class Tally:
         self.overall = {name: Group() for name in heuristics}
         self._families: dict[str, defaultdict[str, Group]] = {name: defaultdict(Group) for name in heuristics}
         self._skipped: Counter[str] = Counter()
+        self._other_victims: Counter[str] = Counter()
         self._warnings: Counter[str] = Counter()
         self._errors: list[BadCase] = []
         self._bad = self._idle = 0
@@ -146,6 +169,11 @@ class Tally:
         self._bad += len({error.question for error in found.errors})
         self._errors += found.errors[: MOST_ERRORS - len(self._errors)]
         self._skipped.update(found.skipped)
+        first = next(iter(self.overall))
+        firsts = {a.result.question: a.result for a in found.answers if a.result.heuristic.planner == first}
+        for result in (answer.result for answer in found.answers if answer.result.question in firsts):
+            differs = set(lost(result.heuristic)) != set(lost(firsts[result.question].heuristic))
+            self._other_victims[result.heuristic.planner] += differs
         for name, families in self._families.items():
             if own := [answer for answer in found.answers if answer.result.heuristic.planner == name]:
                 family = own[0].result.family
@@ -161,6 +189,7 @@ class Tally:
             name: HeuristicFigures(
                 **dict(group.figures()),
                 skipped=self._skipped[name],
+                other_victims=self._other_victims[name],
                 families={family: part.figures() for family, part in self._families[name].items()},
             )
             for name, group in self.overall.items()

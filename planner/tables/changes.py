@@ -33,14 +33,20 @@ _TOTALS = {
 }
 
 
-def changes_table(changes: Sequence[Change], proposed: ClusterState) -> str:
+def changes_table(changes: Sequence[Change], proposed: ClusterState, closed: Sequence[str]) -> str:
     """Only what differs is listed. Identical asks of one application share their rows."""
     differing = (change for change in changes if change.matters)
     groups = wording.grouped(differing, lambda change: wording.row_key(proposed, change.question))
     rows = [Row(cells) for group in groups for cells in _rows(group[0], len(group))]
+    closing = [f"Draining or gone, and so closed to new applications: {listed(closed, 20)}."] * bool(closed)
     if not rows:
-        return f"Nothing changes for the {counted(len(changes), 'question')} asked."
-    return paragraphs(table(["Question", "Today", "Proposed"], rows), wrapped(_summary(changes)))
+        asked = f"the {counted(len(changes), 'question')} asked"
+        return (
+            wrapped([*closing, f"The answers to {asked} stay."])
+            if closed
+            else f"Nothing changes for {asked}."
+        )
+    return paragraphs(table(["Question", "Today", "Proposed"], rows), wrapped([*closing, *_summary(changes)]))
 
 
 def _rows(change: Change, copies: int) -> list[list[list[str]]]:

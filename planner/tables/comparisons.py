@@ -67,9 +67,9 @@ def _heuristic_answer(plan: Plan) -> list[str]:
     return ["gives up"] if plan.status == "blocked" else wording.answer(plan)
 
 
-def _notes(state: ClusterState, both: Comparison) -> list[str]:
+def _notes(state: ClusterState, both: Comparison, *, whole: bool = False) -> list[str]:
     cause = [wording.blame(both.heuristic, both.cause)] if both.cause else []
-    return [*cause, *wording.asides(state, both.optimal)]
+    return [*cause, *wording.free_choice(both)[: None if whole else 1], *wording.asides(state, both.optimal)]
 
 
 def _summary(comparisons: Sequence[Comparison]) -> str:
@@ -122,6 +122,6 @@ def _one(state: ClusterState, both: Comparison) -> str:
         wrapped([wording.heading(state, both.question)]),
         side_by_side(both),
         _outcomes(both) if theirs.victims or both.optimal.victims or both.question.asks else "",
-        wrapped([*notes, *_notes(state, both)]),
+        wrapped([*notes, *_notes(state, both, whole=True)]),
         wrapped([verdict_line(both)]),
     )

@@ -2,19 +2,32 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 
 from preemption_planner.explaining import wording
 from preemption_planner.explaining.likely_gangs import gang_hint
 from preemption_planner.models.amounts import counted, describe_size
+from preemption_planner.models.entries import LogEntry
 from preemption_planner.models.explanation import Explanation, Remedy, UnderWay
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.plan import Comparison
 from preemption_planner.models.question import Question
 from preemption_planner.models.text import listed
+from preemption_planner.models.times import human_duration
+from preemption_planner.planning.allocation_log import CONTRADICTED, words_of
 from preemption_planner.tables.comparisons import verdict_line
 from preemption_planner.tables.layout import WIDTH, Row, paragraphs, table, wrapped
 from preemption_planner.tables.overview import cut_off, overview
 from preemption_planner.tables.plans import MOST_ROWS, left_out
+
+MOST_LOGGED = 8
+_WOULD = {
+    "optimal": "do as well",
+    "excess": "act too, at a higher cost",
+    "illegal": "act too, but break a rule",
+    "missed": "give up",
+    "short": "evict too little",
+}
 
 
 def explanations_text(
@@ -72,6 +85,8 @@ def _entry(state: ClusterState, why: Explanation, questions: Sequence[Question])
         wrapped(wording.asides(state, why.comparison.optimal.model_copy(update={"reason": None}))),
         wrapped([_sentence(why.spared.message)]) if why.spared else "",
         _heuristic(why),
+        "" if why.status == "blocked" else _remedies(why),
+        _log(state, why),
     )
 
 
@@ -113,11 +128,27 @@ def _blocked(why: Explanation) -> list[str]:
         for stage in why.funnel
     ]
     funnel = table(["After the rule", "Nodes left", "Candidates left"], rows)
-    name = wording.scheduler(why.comparison.heuristic)
-    remedies = (
-        line for number, remedy in enumerate(why.remedies, 1) for line in _remedy(number, remedy, name)
-    )
-    return [reasons, funnel, wrapped(["Any one of these would fix it:", *remedies], hang=3)]
+    return [reasons, funnel, _remedies(why)]
+
+
+def _remedies(why: Explanation) -> str:
+    name, lines = wording.scheduler(why.comparison.heuristic), []
+    headings = {
+        True: "Any one of these would fix it:",
+        False: f"These would make a plan legal, but {name} would still not carry one out:",
+    }
+    for starts, alike in groupby(enumerate(why.remedies, 1), lambda pair: pair[1].starts):
+        lines += [headings[starts], *(line for number, each in alike for line in _remedy(number, each, name))]
+    return wrapped(lines, hang=3)
+
+
+def _log(state: ClusterState, why: Explanation) -> str:
+    def when(entry: LogEntry) -> str:
+        return "" if entry.last is None else f", last {human_duration(max(0, state.now - entry.last))} ago"
+
+    lines = [f"  {words_of(each)} ({counted(each.count, 'time')}{when(each)})" for each in why.allocation_log]
+    doubts = [_sentence(warning) for warning in why.warnings if warning.startswith(CONTRADICTED)]
+    return wrapped(["The scheduler's own log for it:", *lines[:MOST_LOGGED], *doubts[:1]]) if lines else ""
 
 
 def _left(number: int, removed: int) -> str:
@@ -129,10 +160,8 @@ def _remedy(number: int, remedy: Remedy, scheduler: str) -> list[str]:
     if remedy.victims:
         best = "the best plan" if remedy.proven else "the best plan found"
         outcome = f"Then {best} has {wording.price(remedy.cost)}: {listed(v.title for v in remedy.victims)}."
-    if remedy.verdict in ("missed", "short"):
-        outcome += (
-            f" But {scheduler} would still {'give up' if remedy.verdict == 'missed' else 'evict too little'}."
-        )
+    if remedy.victims and remedy.verdict in _WOULD:
+        outcome += f" {scheduler} would {_WOULD[remedy.verdict]}."
     lines = [f"  {number}. {_sentence(remedy.message)}", f"     {outcome}"]
     lines += (f"     Note: {caveat}." for caveat in remedy.caveats)
     if remedy.queues_yaml:
@@ -151,4 +180,4 @@ def _heuristic(why: Explanation) -> str:
         lines.append(wording.blame(plan, why.cause))
     elif plan.reason:
         lines.append(f"{name}: {plan.reason}.")
-    return wrapped([*lines, verdict_line(why.comparison)])
+    return wrapped([*lines, *wording.free_choice(why.comparison), verdict_line(why.comparison)])

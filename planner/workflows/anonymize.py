@@ -48,12 +48,26 @@ _AMOUNTS = {
     "minimum_allocation",
 }
 # Text that comes from a fixed list. Any field that is named nowhere here is replaced as well.
-_KEYWORDS = {"preemption", "priority_policy", "order", "execution", "operator", "effect", "from_namespace"}
+_KEYWORDS = {
+    "preemption",
+    "priority_policy",
+    "order",
+    "execution",
+    "operator",
+    "effect",
+    "from_namespace",
+    "application_sort",
+}
 
 
 def anonymize(snapshot: Snapshot) -> Snapshot:
     """Sizes, times, priorities and the shape of the queue tree are kept."""
     document = snapshot.to_native()
+    named = {group for queue in snapshot.queues for limit in queue.limits for group in limit.groups}
+    for pod in (*document.get("allocations", ()), *document.get("asks", ())):
+        # Users and groups are renamed apart, so a group that goes by the user's name must be stated.
+        if "groups" not in pod and pod.get("user") in named:
+            pod["groups"] = [pod["user"]]
     names = _Names()
     names.renamed(document, "", "")
     names.choose(QueueTree(snapshot.queues))
@@ -73,6 +87,11 @@ class _Names:
     def renamed(self, value: Any, field: str, parent: str) -> Any:
         if field == "warnings":
             return [f"anonymizing removed {counted(len(value), 'warning')} that could hold names"]
+        if field == "release":
+            # A vendor's suffix can name the vendor.
+            return found[0] if (found := re.match(r"v?[0-9.]+", value)) else "unknown"
+        if field == "allocation_log":
+            return []
         if isinstance(value, list):
             return [self.renamed(item, field, parent) for item in value]
         if isinstance(value, str):

@@ -1,61 +1,98 @@
 """One attempt at queue preemption, stage by stage."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from preemption_planner.heuristics.yunikorn.admission import missing_headroom
-from preemption_planner.heuristics.yunikorn.queue_preemption.candidates import Candidates, find_candidates
+from preemption_planner.heuristics.yunikorn.queue_preemption.candidates import (
+    Candidates,
+    fence_in,
+    find_candidates,
+)
 from preemption_planner.heuristics.yunikorn.queue_preemption.extra_victims import find_extras
 from preemption_planner.heuristics.yunikorn.queue_preemption.guarantees import TrialUsage
-from preemption_planner.heuristics.yunikorn.queue_preemption.node_choice import choose_node, considered_nodes
+from preemption_planner.heuristics.yunikorn.queue_preemption.node_choice import (
+    choose_node,
+    considered_nodes,
+    racing_plans,
+)
 from preemption_planner.heuristics.yunikorn.queue_preemption.node_passes import plan_node
 from preemption_planner.heuristics.yunikorn.queue_preemption.trimming import trim
+from preemption_planner.heuristics.yunikorn.releases import LATEST, Release
 from preemption_planner.heuristics.yunikorn.ties import TieOrder
 from preemption_planner.heuristics.yunikorn.trace import Attempt, NodePlan, RemainingGuarantee
 from preemption_planner.models.amounts import counted, describe, describe_size, total
 from preemption_planner.models.decision import Decision, give_up
 from preemption_planner.models.entries import Ask
+from preemption_planner.models.index.arrays import Mask
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.policy.headroom import under_guarantee
-from preemption_planner.models.policy.scope import cancelled_by, fence_of
+from preemption_planner.models.policy.scope import cancelled_by
 
 
-def attempt_preemption(state: ClusterState, ask: Ask, ties: TieOrder = TieOrder.BY_ID) -> Attempt:
+def attempt_preemption(
+    state: ClusterState, ask: Ask, release: Release = LATEST, ties: TieOrder = TieOrder.BY_ID
+) -> Attempt:
     def plan_on(then: ClusterState, node: int) -> NodePlan:
-        return plan_node(find_candidates(then, ask, ties), ask, node)
+        return plan_node(find_candidates(then, ask, release, ties), ask, node)
 
     def guarantee_of(then: ClusterState, leaf: str) -> RemainingGuarantee:
-        trial = TrialUsage(then, ask)
+        trial = TrialUsage(then, ask, release)
         return RemainingGuarantee(trial.counted(leaf), trial.remaining(leaf), trial.can_give(leaf))
 
-    candidates = find_candidates(state, ask, ties)
-    attempt = Attempt(ask, plan_on, guarantee_of, len(candidates.by_node), _passes_gate(candidates, ask))
+    candidates = find_candidates(state, ask, release, ties)
+    attempt = Attempt(
+        ask,
+        fence_in(state, ask, release),
+        plan_on,
+        guarantee_of,
+        len(candidates.by_node),
+        _passes_gate(candidates, ask),
+    )
     if not attempt.passed_gate:
         return attempt
     # They go on every node, before it is known whether any node will be used.
-    attempt.cancelled = tuple(
-        sorted(key for node in state.reservations for key in cancelled_by(state, ask, node))
-    )
-    nodes = considered_nodes(state.after(cancelled=attempt.cancelled) if attempt.cancelled else state, ask)
+    reserved = state.reservations if release.cancels_stale_reservations else ()
+    attempt.cancelled = tuple(sorted(key for node in reserved for key in cancelled_by(state, ask, node)))
+    nodes = _nodes_for(state, attempt)
     attempt.nodes_considered = int(np.count_nonzero(nodes))
-    attempt.plan = choose_node(candidates, ask, nodes, has_headroom=not missing_headroom(state, ask))
-    if attempt.plan:
-        attempt.extras = find_extras(candidates, ask, attempt.plan)
-        if attempt.extras.overdrawn is None:
-            attempt.evicted = trim(ask.resources, attempt.listed)
-    return attempt
+    plan = choose_node(candidates, ask, nodes, has_headroom=not missing_headroom(state, ask))
+    return _finished(candidates, attempt, plan) if plan else attempt
+
+
+def other_attempts(state: ClusterState, attempt: Attempt, release: Release, ties: TieOrder) -> list[Attempt]:
+    """How it would have ended on each node that could have won the race instead."""
+    if not attempt.plan:
+        return []
+    candidates = find_candidates(state, attempt.ask, release, ties)
+    plans = racing_plans(candidates, attempt.ask, _nodes_for(state, attempt), attempt.plan)
+    return [_finished(candidates, attempt, plan) for plan in plans]
+
+
+def _nodes_for(state: ClusterState, attempt: Attempt) -> Mask:
+    return considered_nodes(
+        state.after(cancelled=attempt.cancelled) if attempt.cancelled else state, attempt.ask
+    )
+
+
+def _finished(candidates: Candidates, attempt: Attempt, plan: NodePlan) -> Attempt:
+    done = replace(attempt, plan=plan, extras=find_extras(candidates, attempt.ask, plan))
+    done.evicted = trim(done.ask.resources, done.listed) if done.extras.overdrawn is None else []
+    return done
 
 
 def _passes_gate(candidates: Candidates, ask: Ask) -> bool:
-    trial = TrialUsage(candidates.state, ask)
-    if trial.can_absorb(ask.resources):
+    trial, state = candidates.trial(ask), candidates.state
+    if not candidates.release.tests_all_types and trial.can_absorb(ask.resources):
         return True
-    # Victims leave other leaves, so they can only help with the guarantee of an ancestor.
-    if not len(candidates.by_node) or candidates.state.tree[ask.queue].guaranteed:
-        return False
     trial.add(ask.queue, ask.resources)
-    for leaf, amounts in candidates.state.table.by_leaf(candidates.by_node).items():
+    # Victims leave other leaves, so they can only help with the guarantee of an ancestor.
+    for leaf, amounts in (
+        () if state.tree[ask.queue].guaranteed else state.table.by_leaf(candidates.by_node).items()
+    ):
         trial.remove(leaf, amounts)
-    return trial.asker_within_guarantee()
+    return bool(len(candidates.by_node)) and trial.asker_within_guarantee()
 
 
 def outcome(state: ClusterState, attempt: Attempt) -> Decision:
@@ -69,14 +106,14 @@ def _failure(state: ClusterState, attempt: Attempt) -> tuple[str, str]:
     """The step that gave up, and why."""
     ask, size = attempt.ask, describe_size(attempt.ask.resources)
     if not attempt.passed_gate:
-        return "gate", _why_gate_is_shut(state, ask)
+        return "gate", _why_gate_is_shut(state, attempt)
     if not attempt.nodes_considered:
         return (
             "nodes",
             f"no node is schedulable, matches the ask, is unreserved and is large enough for {size}",
         )
     if not attempt.candidates:
-        return "candidates", f"no pod under {fence_of(state, ask)} may be evicted for {ask.queue}"
+        return "candidates", f"no pod under {attempt.fence} may be evicted for {ask.queue}"
     if not attempt.plan:
         nodes, pods = counted(attempt.nodes_considered, "node"), attempt.candidates
         return "node-passes", f"found no room for {size} on {nodes}, with {counted(pods, 'candidate')} in all"
@@ -90,8 +127,15 @@ def _failure(state: ClusterState, attempt: Attempt) -> tuple[str, str]:
     return "trimming", f"the victims for {node} hold {freed}, less than the ask's {size}"
 
 
-def _why_gate_is_shut(state: ClusterState, ask: Ask) -> str:
-    for queue in TrialUsage(state, ask).counted(ask.queue):
-        if over := under_guarantee(state, queue.path).exceeded_by(ask.resources):
-            return f"the ask would take {queue.path} {describe(over)} above its guarantee"
+def _why_gate_is_shut(state: ClusterState, attempt: Attempt) -> str:
+    ask = attempt.ask
+    rooms = [under_guarantee(state, queue.path) for queue in attempt.guarantee_of(state, ask.queue).counted]
+    for room in (room for room in rooms if room.exceeded_by(ask.resources)):
+        return (
+            f"the ask would take {room.queue} {describe(room.exceeded_by(ask.resources))} above its guarantee"
+        )
+    for room in (room for room in rooms if room.surplus):
+        return f"{room.queue} is {describe(room.surplus)} above its guarantee"
+    if rooms:
+        return f"no pod under {attempt.fence} may be evicted for {ask.queue}"
     return f"neither {ask.queue} nor a queue above it has a guarantee"

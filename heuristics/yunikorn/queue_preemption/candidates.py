@@ -6,11 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from preemption_planner.heuristics.yunikorn.queue_preemption.guarantees import TrialUsage
+from preemption_planner.heuristics.yunikorn.releases import Release
 from preemption_planner.heuristics.yunikorn.ties import TieOrder, tie_ranks
-from preemption_planner.models.entries import Allocation, Ask
+from preemption_planner.models.amounts import minus
+from preemption_planner.models.entries import Allocation, Ask, Queue
 from preemption_planner.models.index.allocations import AllocationTable
 from preemption_planner.models.index.arrays import Ints, Mask, inverse
 from preemption_planner.models.index.cache import Cache, cached
+from preemption_planner.models.index.queue_tree import ROOT
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.policy.scope import fence_of, priority_ceilings
 
@@ -20,12 +23,16 @@ class Candidates:
     """`by_node` holds their rows node after node, each node's in victim order, from `starts[node]`."""
 
     state: ClusterState
+    release: Release
     ties: TieOrder
     mask: Mask
     by_node: Ints
     starts: Ints
     remaining: dict[str, dict[str, int]]
     cache: Cache = field(default_factory=dict)
+
+    def trial(self, ask: Ask) -> TrialUsage:
+        return TrialUsage(self.state, ask, self.release)
 
     def on(self, node: int) -> list[Allocation]:
         rows = self.by_node[self.starts[node] : self.starts[node + 1]]
@@ -55,11 +62,21 @@ def _victim_order(state: ClusterState, ties: TieOrder) -> tuple[Ints, Ints]:
     return order, np.argsort(state.node * len(table) + inverse(order))
 
 
-def _supplying_leaves(state: ClusterState, ask: Ask) -> dict[str, dict[str, int]]:
+def fence_in(state: ClusterState, ask: Ask, release: Release) -> str:
+    if not release.fence_at_exact_max:
+        return fence_of(state, ask)
+
+    def is_full(queue: Queue) -> bool:
+        return bool(queue.max) and not any(minus(queue.max, state.held[queue.path]).values())
+
+    return next((q.path for q in state.tree.chain(ask.queue) if q.preemption == "fence" or is_full(q)), ROOT)
+
+
+def _supplying_leaves(state: ClusterState, ask: Ask, release: Release) -> dict[str, dict[str, int]]:
     """The leaves under the ask's fence that offer candidates, each with its remaining guarantee."""
-    tree, trial = state.tree, TrialUsage(state, ask)
+    tree, trial = state.tree, TrialUsage(state, ask, release)
     leaves = {}
-    for path in tree.subtree(fence_of(state, ask)):
+    for path in tree.subtree(fence_in(state, ask, release)):
         if path in state.table.leaves and path != ask.queue and not tree.disabled_by(path):
             remaining = trial.remaining(path)
             if not remaining or min(remaining.values()) < 0:
@@ -67,13 +84,13 @@ def _supplying_leaves(state: ClusterState, ask: Ask) -> dict[str, dict[str, int]
     return leaves
 
 
-def _key(state: ClusterState, ask: Ask, ties: TieOrder) -> tuple[ClusterState, Hashable]:
-    return state, (ask.queue, ask.priority, *ask.resources, fence_of(state, ask), ties)
+def _key(state: ClusterState, ask: Ask, release: Release, ties: TieOrder) -> tuple[ClusterState, Hashable]:
+    return state, (ask.queue, ask.priority, *ask.resources, fence_in(state, ask, release), release, ties)
 
 
 @cached(24, _key)
-def find_candidates(state: ClusterState, ask: Ask, ties: TieOrder) -> Candidates:
-    table, leaves = state.table, _supplying_leaves(state, ask)
+def find_candidates(state: ClusterState, ask: Ask, release: Release, ties: TieOrder) -> Candidates:
+    table, leaves = state.table, _supplying_leaves(state, ask, release)
     numbers = [state.tree.number[path] for path in leaves]
     ceilings = np.full(len(state.tree.paths), -np.inf)
     ceilings[numbers] = priority_ceilings(state.tree, ask)[numbers]
@@ -82,4 +99,4 @@ def find_candidates(state: ClusterState, ask: Ask, ties: TieOrder) -> Candidates
     by_node = _victim_order(state, ties)[1]
     by_node = by_node.compress(mask[by_node])
     starts = np.searchsorted(state.node[by_node], np.arange(len(state.nodes) + 1))
-    return Candidates(state, ties, mask, by_node, starts, leaves)
+    return Candidates(state, release, ties, mask, by_node, starts, leaves)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from preemption_planner.heuristics.yunikorn.queue_preemption.candidates import Candidates
-from preemption_planner.heuristics.yunikorn.queue_preemption.guarantees import TrialUsage
 from preemption_planner.heuristics.yunikorn.queue_preemption.trimming import is_final
 from preemption_planner.heuristics.yunikorn.trace import Extras, NodePlan, Refusal
 from preemption_planner.models.amounts import total
@@ -24,16 +23,17 @@ def _in_order(candidates: Candidates, spent: Mask) -> Iterator[Allocation]:
 
 
 def find_extras(candidates: Candidates, ask: Ask, plan: NodePlan) -> Extras:
-    state, trial, extras = candidates.state, TrialUsage(candidates.state, ask), Extras()
+    state, trial, extras = candidates.state, candidates.trial(ask), Extras()
     for pod in plan.victims:
         trial.remove(pod.queue, pod.resources)
     planned, freed = {pod.id for pod in plan.victims}, total(pod.resources for pod in plan.victims)
     unseen = {pod.id for pod in plan.candidates} - planned
     spent, appended = np.zeros(len(state.tree.paths), np.bool_), False
-    # Only what the queue can absorb is added to it, so once within its guarantee it stays so.
+    # Only what the queue can absorb is added to it, so from 1.8 it stays within its guarantee once it is.
     within, final = trial.asker_within_guarantee(), is_final(ask.resources, freed)
+    is_strict = candidates.release.tests_all_types
     for pod in _in_order(candidates, spent):
-        if within and (final or (plan.victims and not unseen)):
+        if within and not is_strict and (final or (plan.victims and not unseen)):
             break
         stays_listed = not plan.victims or pod.id in unseen
         unseen.discard(pod.id)
@@ -56,6 +56,6 @@ def find_extras(candidates: Candidates, ask: Ask, plan: NodePlan) -> Extras:
             extras.victims.append(pod)
             freed = total([freed, pod.resources])
             final = is_final(ask.resources, freed)
-    if appended and not within:
+    if not trial.asker_within_guarantee() if is_strict else appended and not within:
         extras.overdrawn = trial.remaining(ask.queue)
     return extras

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from preemption_planner.heuristics.yunikorn.releases import Release
 from preemption_planner.models.entries import Ask, Queue
 from preemption_planner.models.index.cache import cached
 from preemption_planner.models.index.queue_tree import QueueTree
@@ -24,9 +25,8 @@ def counted_guarantees(tree: QueueTree, leaf: str, asking_leaf: str) -> list[Que
 class TrialUsage:
     """Every queue's usage, as one ask sees it, with trial moves on top."""
 
-    def __init__(self, state: ClusterState, ask: Ask) -> None:
-        self._state = state
-        self._ask = ask
+    def __init__(self, state: ClusterState, ask: Ask, release: Release) -> None:
+        self._state, self._ask, self._all_types = state, ask, release.tests_all_types
         self._moved: dict[tuple[str, str], int] = {}
 
     def counted(self, leaf: str) -> list[Queue]:
@@ -62,11 +62,17 @@ class TrialUsage:
 
     def can_absorb(self, size: Mapping[str, int]) -> bool:
         remaining = self.remaining(self._ask.queue)
-        return bool(remaining) and all(size.get(kind, left) <= left for kind, left in remaining.items())
+        after = {kind: left - size.get(kind, 0) for kind, left in remaining.items()}
+        if self._all_types:
+            return not self._overdrawn(after)
+        return bool(remaining) and all(left >= 0 for kind, left in after.items() if kind in size)
 
     def asker_within_guarantee(self) -> bool:
         remaining = self.remaining(self._ask.queue)
-        return bool(remaining) and not self._overdrawn(remaining)
+        tested = (left for kind, left in remaining.items() if self._all_types or kind in self._ask.resources)
+        return bool(remaining) and min(tested, default=0) >= 0
 
     def _overdrawn(self, remaining: Mapping[str, int]) -> bool:
+        if self._all_types:
+            return any(remaining.values()) and max(remaining.values()) <= 0
         return any(left < 0 and kind in self._ask.resources for kind, left in remaining.items())

@@ -6,7 +6,6 @@ from functools import cache
 import numpy as np
 
 from preemption_planner.heuristics.yunikorn.queue_preemption.candidates import Candidates
-from preemption_planner.heuristics.yunikorn.queue_preemption.guarantees import TrialUsage
 from preemption_planner.heuristics.yunikorn.trace import Score
 from preemption_planner.models.entries import Ask
 from preemption_planner.models.index.arrays import LARGEST_TOTAL, Ints, Mask
@@ -16,13 +15,24 @@ from preemption_planner.models.policy.headroom import under_guarantee
 _NEVER, _ALWAYS = 0, 2 * LARGEST_TOTAL
 
 
-def _surplus(candidates: Candidates, kind: str) -> Ints:
-    """By queue number: a leaf can give for as long as less than this has been removed."""
+def _surplus(candidates: Candidates, kind: str, unnamed: int) -> Ints:
+    """By queue number, how far a leaf is above its guarantee; `unnamed` if that leaves out the type."""
     tree = candidates.state.tree
     surplus = np.full(len(tree.paths), _NEVER)
     for leaf, remaining in candidates.remaining.items():
-        surplus[tree.number[leaf]] = max(_NEVER, -remaining.get(kind, 0)) if remaining else _ALWAYS
+        surplus[tree.number[leaf]] = -remaining.get(kind, -unnamed) if remaining else _ALWAYS
     return surplus
+
+
+def _can_give(candidates: Candidates, removed: Mapping[str, Ints]) -> Mask:
+    """By candidate, whether its leaf can give once at most so much has been removed."""
+    leaf = candidates.state.leaf[candidates.by_node]
+    can_give: Mask = np.logical_or.reduce(
+        [n < _surplus(candidates, k, _NEVER)[leaf] for k, n in removed.items()]
+    )
+    for kind, amount in removed.items() if candidates.release.tests_all_types else ():
+        can_give &= amount <= _surplus(candidates, kind, _ALWAYS)[leaf]
+    return can_give
 
 
 def _running(values: Ints | Mask) -> Ints:
@@ -36,12 +46,10 @@ def _by_node(values: Ints | Mask, starts: Ints) -> Ints:
     return np.diff(_running(values)[starts])
 
 
-def _can_give_within_family(
-    candidates: Candidates, ask: Ask, sizes: Mapping[str, Ints], surplus: Mapping[str, Ints]
-) -> Mask:
+def _can_give_within_family(candidates: Candidates, ask: Ask, sizes: Mapping[str, Ints]) -> Mask:
     """Only earlier candidates under the same topmost guarantee can use up what a leaf has to give."""
     state, rows = candidates.state, candidates.by_node
-    tree, trial, leaf = state.tree, TrialUsage(state, ask), state.leaf[rows]
+    tree, trial, leaf = state.tree, candidates.trial(ask), state.leaf[rows]
     top = np.arange(len(tree.paths))
     for path in candidates.remaining:
         if counted := trial.counted(path):
@@ -49,11 +57,11 @@ def _can_give_within_family(
     family = state.node[rows] * len(top) + top[leaf]
     order = np.argsort(family, kind="stable")
     eldest = np.searchsorted(family[order], family[order])
-    can_give = np.zeros(len(rows), np.bool_)
+    removed = {kind: np.empty_like(size) for kind, size in sizes.items()}
     for kind, size in sizes.items():
         running = _running(size[order])
-        can_give[order] |= running[:-1] - running[eldest] < surplus[kind][leaf[order]]
-    return can_give
+        removed[kind][order] = running[:-1] - running[eldest]
+    return _can_give(candidates, removed)
 
 
 class _Sums:
@@ -61,9 +69,10 @@ class _Sums:
 
     def __init__(self, candidates: Candidates, ask: Ask) -> None:
         state, rows, starts = candidates.state, candidates.by_node, candidates.starts
-        surplus, leaf = {kind: _surplus(candidates, kind) for kind in ask.resources}, state.leaf[rows]
-        offered = np.any([amounts > 0 for amounts in surplus.values()], axis=0)[leaf]
-        self.sizes = {kind: state.table.size(kind)[rows] * offered for kind in ask.resources}
+        tested = candidates.remaining.values() if candidates.release.tests_all_types else ()
+        kinds = sorted(set(ask.resources).union(*tested))
+        offered = _can_give(candidates, dict.fromkeys(kinds, np.zeros(len(rows), np.int64)))
+        self.sizes = {kind: state.table.size(kind)[rows] * offered for kind in kinds}
         self.before = {
             k: (r := _running(size))[:-1] - r[starts[:-1]].repeat(np.diff(starts))
             for k, size in self.sizes.items()
@@ -72,10 +81,8 @@ class _Sums:
         self.largest = {
             k: np.maximum.reduceat(np.append(size, 0), starts[:-1]) for k, size in self.sizes.items()
         }
-        self.can_give: Mask = np.logical_or.reduce([self.before[k] < surplus[k][leaf] for k in ask.resources])
-        self.can_give_within_family = cache(
-            lambda: _can_give_within_family(candidates, ask, self.sizes, surplus)
-        )
+        self.can_give = _can_give(candidates, self.before)
+        self.can_give_within_family = cache(lambda: _can_give_within_family(candidates, ask, self.sizes))
         self.opt_outs, self.originators = (
             _running(state.table.opt_out[rows]),
             _running(state.table.originator[rows]),
@@ -87,7 +94,8 @@ def _sums(candidates: Candidates, ask: Ask) -> _Sums:
     return _Sums(candidates, ask)
 
 
-def _fewest_victims(candidates: Candidates, ask: Ask) -> tuple[Ints, Mask]:
+@cached(1, key=lambda candidates, ask: (candidates, ask.resources))
+def fewest_victims(candidates: Candidates, ask: Ask) -> tuple[Ints, Mask]:
     """For each node a number that its plan cannot be shorter than, and whether it can have a plan.
 
     Suppose that all the candidates before a certain one were evicted. If its leaf could still give,
@@ -96,9 +104,9 @@ def _fewest_victims(candidates: Candidates, ask: Ask) -> tuple[Ints, Mask]:
     state, sums, counts = candidates.state, _sums(candidates, ask), np.diff(candidates.starts)
     helps = np.zeros(len(candidates.by_node), np.bool_)
     fewest, possible = np.ones(len(counts), np.int64), np.ones(len(counts), np.bool_)
-    for kind, size in sums.sizes.items():
-        if ((lack := ask.resources[kind] - state.free(kind)) > 0).any():
-            helps |= (sums.before[kind] < lack.repeat(counts)) & (size > 0)
+    for kind, amount in ask.resources.items():
+        if ((lack := amount - state.free(kind)) > 0).any():
+            helps |= (sums.before[kind] < lack.repeat(counts)) & (sums.sizes[kind] > 0)
             possible &= sums.total[kind] >= lack
             fewest = np.maximum(fewest, -(-lack // np.maximum(sums.largest[kind], 1)))
     # The finer test needs a sort, which pays only where guarantees are tight.
@@ -106,7 +114,7 @@ def _fewest_victims(candidates: Candidates, ask: Ask) -> tuple[Ints, Mask]:
     certain = helps & (sums.can_give_within_family() if is_tight else sums.can_give)
     # Victims are of other leaves, so removing them adds nothing to a guarantee of the ask's own leaf.
     for kind, room in under_guarantee(state, ask.queue).left.items():
-        if kind in sums.sizes and sums.total[kind].max() > room:
+        if kind in ask.resources and not candidates.release.tests_all_types and sums.total[kind].max() > room:
             possible &= _by_node(sums.sizes[kind] * certain, candidates.starts) <= max(0, room)
     return np.maximum(fewest, _by_node(certain, candidates.starts)), possible
 
@@ -116,7 +124,7 @@ def by_best_score(candidates: Candidates, ask: Ask, nodes: Mask) -> Iterator[tup
 
     None of the nodes has the free space for the ask.
     """
-    fewest, possible = _fewest_victims(candidates, ask)
+    fewest, possible = fewest_victims(candidates, ask)
     sums, starts = _sums(candidates, ask), candidates.starts
     numbers = np.flatnonzero(nodes & possible)
     length, first = fewest[numbers], starts[numbers]

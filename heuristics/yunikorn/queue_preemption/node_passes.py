@@ -13,7 +13,7 @@ def plan_node(candidates: Candidates, ask: Ask, node: int) -> NodePlan:
     state = candidates.state
     plan = NodePlan(node, candidates.on(node), lacking(ask.resources, state.free_on(node, ask.resources)))
     if plan.missing:
-        _second_pass(plan, TrialUsage(state, ask), _first_pass(plan, TrialUsage(state, ask), ask))
+        _second_pass(plan, candidates.trial(ask), _first_pass(plan, candidates.trial(ask), ask))
     return plan
 
 

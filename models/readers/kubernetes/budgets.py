@@ -10,12 +10,13 @@ from preemption_planner.models.readers.kubernetes.pod_facts import label_set, re
 from preemption_planner.models.readers.kubernetes.shapes import KubeBudget, KubePod
 from preemption_planner.models.readers.text.notes import Notes, at
 from preemption_planner.models.readers.text.shapes import as_text
+from preemption_planner.models.text import listed
 
 
 def budgets_of(
     budgets: Sequence[KubeBudget], pods: Iterable[KubePod], allocations: Collection[str], notes: Notes
 ) -> list[dict[str, Any]]:
-    """Those that cover at least one of the allocations."""
+    """Those that protect at least one of the allocations, as the eviction API would."""
     if not budgets:
         return []
     # By namespace, and by namespace and label, so that no budget has to look at every pod.
@@ -23,14 +24,29 @@ def budgets_of(
     for pod in pods:
         for pair in ((), *label_set(pod.metadata.labels).items()):
             index[pod.metadata.namespace, *pair].append(pod)
-    found = []
+    found: dict[str, dict[str, Any]] = {}
+    selecting: dict[str, list[str]] = defaultdict(list)
     for budget in sorted(budgets, key=lambda budget: budget.metadata.title):
-        with at(f"PodDisruptionBudget {budget.metadata.title}"):
+        name = budget.metadata.title
+        with at(f"PodDisruptionBudget {name}"):
             covered = _covered(budget, index)
-            if members := sorted(pod.key for pod in covered if pod.key in allocations):
-                allowed = max(0, _allowed(budget, covered, notes))
-                found.append({"name": budget.metadata.title, "allowed": allowed, "members": members})
-    return found
+            bound = [pod for pod in covered if pod.key in allocations and not _is_exempt(pod, budget)]
+            allowed, lets_unready_go = _allowance(budget, covered, notes) if bound else (0, False)
+        members = sorted(pod.key for pod in bound if _is_healthy(pod) or not lets_unready_go)
+        found[name] = {"name": name, "allowed": max(0, allowed), "members": members}
+        for pod in bound:
+            selecting[pod.key].append(name)
+    for key, names in sorted(selecting.items()):
+        if len(names) > 1:
+            notes.add("the eviction API refuses every pod that two of these budgets select", *names)
+            name = f"{listed(names)} (overlapping)"
+            found.setdefault(name, {"name": name, "allowed": 0, "members": []})["members"].append(key)
+    return [budget for budget in found.values() if budget["members"]]
+
+
+def _is_exempt(pod: KubePod, budget: KubeBudget) -> bool:
+    is_leaving = bool(pod.metadata.deletion_timestamp) or pod.metadata.name in budget.status.disrupted_pods
+    return is_leaving or pod.status.phase == "Pending"
 
 
 def _covered(budget: KubeBudget, index: dict[tuple[str, ...], list[KubePod]]) -> list[KubePod]:
@@ -48,24 +64,25 @@ def _covered(budget: KubeBudget, index: dict[tuple[str, ...], list[KubePod]]) ->
     ]
 
 
-def _allowed(budget: KubeBudget, covered: Sequence[KubePod], notes: Notes) -> int:
+def _allowance(budget: KubeBudget, covered: Sequence[KubePod], notes: Notes) -> tuple[int, bool]:
+    """How many of its pods may go, and whether those that are not ready may go besides."""
     status, spec = budget.status, budget.spec
-    filled = status.observed_generation or status.disruptions_allowed or status.expected_pods
-    if filled and not 0 < status.observed_generation < budget.metadata.generation:
-        return status.disruptions_allowed
-    notes.add(
-        "worked out from their spec, since these disruption budgets have no current status",
-        budget.metadata.title,
-    )
-    healthy = sum(map(_is_healthy, covered))
-    if spec.max_unavailable is not None:
-        return healthy - max(0, len(covered) - _scaled(spec.max_unavailable, len(covered)))
-    return healthy - _scaled(spec.min_available or 0, len(covered))
+    allowed, healthy, desired = status.disruptions_allowed, status.current_healthy, status.desired_healthy
+    filled = status.observed_generation or allowed or status.expected_pods
+    if not filled or 0 < status.observed_generation < budget.metadata.generation:
+        cause = "worked out from their spec, since these disruption budgets have no current status"
+        notes.add(cause, budget.metadata.title)
+        healthy, desired = sum(map(_is_healthy, covered)), _scaled(spec.min_available or 0, len(covered))
+        if spec.max_unavailable is not None:
+            desired = max(0, len(covered) - _scaled(spec.max_unavailable, len(covered)))
+        allowed = healthy - desired
+    return allowed, spec.unhealthy_pod_eviction_policy == "AlwaysAllow" or 0 < desired <= healthy
 
 
 def _is_healthy(pod: KubePod) -> bool:
     unready = any(c.type == "Ready" and as_text(c.status).lower() != "true" for c in pod.status.conditions)
-    return bool(pod.spec.node_name) and not unready and not pod.metadata.deletion_timestamp
+    is_up = bool(pod.spec.node_name) and pod.status.phase != "Pending"
+    return is_up and not unready and not pod.metadata.deletion_timestamp
 
 
 def _scaled(value: int | str, pods: int) -> int:

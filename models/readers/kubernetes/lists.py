@@ -49,7 +49,9 @@ class Objects:
         head = shaped(item, _Head, place)
         kind, name = head.kind or kind, head.metadata.name
         if not kind:
-            raise InputError(f"{place}: 'kind' is missing; is the file cut off?")
+            raise InputError(
+                f"{place}: 'kind' is missing; list the objects with kubectl get, which states it"
+            )
         if kind.endswith("List") and isinstance(item, Mapping):
             with at(place):
                 self.add_all(item.get("items") or [], kind.removesuffix("List"))
@@ -75,11 +77,8 @@ def is_kubernetes(document: object) -> bool:
     return isinstance(first, Mapping) and not first.keys().isdisjoint(("apiVersion", "kind", "items"))
 
 
-def objects_in(document: Any, *, any_config_map: bool = False) -> Objects:
-    """From a List, one object, or several YAML documents of either.
-
-    With `any_config_map`, a ConfigMap that is the whole document counts whatever its name.
-    """
+def objects_in(document: Any) -> Objects:
+    """From a List, one object, or several documents of either."""
     objects = Objects()
     if isinstance(document, list):
         for number, part in enumerate(document, 1):
@@ -91,9 +90,7 @@ def objects_in(document: Any, *, any_config_map: bool = False) -> Objects:
         raise InputError("is cut off: the Kubernetes list has no 'kind'")
     if kind == "Status":
         raise InputError(f"is an API server's error reply: {quoted(section(document, 'message', str, ''))}")
-    if kind == "ConfigMap" and any_config_map:
-        objects.config_maps.append(shaped(document, ConfigMap, "ConfigMap"))
-    elif "items" in document:
+    if "items" in document:
         objects.add_all(document["items"] or [], kind.removesuffix("List"))
     else:
         objects.add(document, "the object")

@@ -1,14 +1,14 @@
 """Listing a live cluster's objects through a kubeconfig context. Nothing is ever written."""
 
-import os
 from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
 
 import msgspec
 
-from preemption_planner.models.errors import InputError, ServerError, quoted
+from preemption_planner.models.errors import InputError, ServerError
 from preemption_planner.models.readers.kubernetes.lists import CONFIG_MAPS, Objects
+from preemption_planner.models.readers.retrying import waited_as_asked
 from preemption_planner.models.readers.text.documents import Location
 from preemption_planner.models.readers.text.shapes import Shape, is_null
 
@@ -41,11 +41,13 @@ def list_objects(context: str, ca_file: Location | None) -> Objects:
     """An empty context is the kubeconfig's current one."""
     try:
         from kubernetes import client
+
+        from preemption_planner.models.readers.kubernetes.kubeconfig import connect
     except ImportError:
         raise InputError(
             "reading a live cluster needs the Kubernetes client: pip install 'preemption-planner[kubernetes]'"
         ) from None
-    with _connect(context, ca_file) as connection:
+    with connect(context, ca_file) as connection:
         core = client.CoreV1Api(connection)
         objects = Objects()
         _add(objects, "Node", core.list_node)
@@ -81,29 +83,6 @@ def list_objects(context: str, ca_file: Location | None) -> Objects:
     return objects
 
 
-def _connect(context: str, ca_file: Location | None) -> Any:
-    from kubernetes import client, config
-
-    configuration = client.Configuration()
-    try:
-        # The client reads KUBECONFIG once, when it is imported.
-        path = os.environ.get("KUBECONFIG") or "~/.kube/config"
-        config.load_kube_config(path, context or None, configuration, persist_config=False)  # type: ignore[no-untyped-call]
-    except config.ConfigException as error:
-        raise InputError(f"cannot use the kubeconfig {quoted(path)}: {error}") from None
-    except Exception as error:  # noqa: BLE001
-        # A malformed file can raise anything, and the text may quote credentials.
-        raise InputError(
-            f"cannot use the kubeconfig {quoted(path)}: it is malformed ({type(error).__name__})"
-        ) from None
-    configuration.retries = False
-    if ca_file is not None:
-        if not os.path.isfile(ca_file):
-            raise InputError(f"cannot read certificates from {ca_file}: there is no such file")
-        configuration.ssl_ca_cert = os.fspath(ca_file)
-    return client.ApiClient(configuration)
-
-
 def _add(objects: Objects, kind: str, call: Callable[..., Any], **options: str) -> None:
     for attempts_left in reversed(range(ATTEMPTS)):
         try:
@@ -122,7 +101,7 @@ def _add(objects: Objects, kind: str, call: Callable[..., Any], **options: str) 
             objects.add_all(page.items, kind)
 
 
-def _page(kind: str, call: Callable[..., Any], options: dict[str, str]) -> _Page:
+def _page(kind: str, call: Callable[..., Any], options: dict[str, str], retries: int = 0) -> _Page:
     from kubernetes.client import ApiException
     from urllib3.exceptions import HTTPError
 
@@ -130,16 +109,17 @@ def _page(kind: str, call: Callable[..., Any], options: dict[str, str]) -> _Page
     try:
         # The client's own models take minutes to build for a large cluster.
         reply = call(limit=PAGE_SIZE, _preload_content=False, _request_timeout=TIMEOUT, **options)
-        if reply.status != HTTPStatus.OK:
-            raise _Refused(what, reply.status)
-        return msgspec.json.decode(reply.data, type=_Page)
+        if reply.status == HTTPStatus.OK:
+            return msgspec.json.decode(reply.data, type=_Page)
+        status, headers = reply.status, reply.headers
     except ApiException as error:
-        raise (
-            _Refused(what, error.status)
-            if error.status
-            else ServerError(f"cannot list {what}: {error.reason}")
-        ) from None
+        if not error.status:
+            raise ServerError(f"cannot list {what}: {error.reason}") from None
+        status, headers = error.status, error.headers or {}
     except (HTTPError, OSError) as error:
         raise ServerError(f"cannot list {what}: {error}") from None
     except (msgspec.DecodeError, RecursionError):
         raise ServerError(f"cannot list {what}: the reply is cut off or is not a Kubernetes list") from None
+    if waited_as_asked(status, headers.get("Retry-After"), retries):
+        return _page(kind, call, options, retries + 1)
+    raise _Refused(what, status)

@@ -11,19 +11,20 @@ from preemption_planner.models.readers.kubernetes.shapes import (
     NodeChoice,
     NodeTerm,
     PodSpec,
+    Started,
     Tagged,
     TaintSpec,
     Texts,
 )
-from preemption_planner.models.readers.text.notes import Notes
+from preemption_planner.models.readers.text.notes import Notes, at
 from preemption_planner.models.readers.text.shapes import as_text
 from preemption_planner.models.text import listed
+from preemption_planner.models.times import parse_time
 from preemption_planner.models.validation import validate
 
 # The fields of a native entry, before they are validated.
 Fields = dict[str, Any]
 
-PLACEHOLDERS_PENDING = "taken to fit, but it starts only after its task group's pending placeholders"
 _ALLOW_PREEMPTION = YUNIKORN + "allow-preemption"
 _PORTABLE_VOLUMES = {
     "name",
@@ -62,6 +63,14 @@ def opts_out(pod: Tagged, class_name: str, classes: Mapping[str, Tagged], notes:
         notes.add("assumed to allow preemption, since these priority classes are missing", class_name)
         return False
     return classes[class_name].annotation(_ALLOW_PREEMPTION) == "false"
+
+
+def start_time(status: Started, title: str) -> float | None:
+    """Work is lost from here, not from the pod's creation."""
+    if status.start_time is None:
+        return None
+    with at(f"Pod {title}: startTime"):
+        return parse_time(status.start_time)
 
 
 def requirements(expressions: Iterable[Expression]) -> tuple[Requirement, ...]:

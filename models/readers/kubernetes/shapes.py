@@ -148,7 +148,11 @@ class Condition(Shape):
     reason: str = ""
 
 
-class PodStatus(Shape):
+class Started(Shape):
+    start_time: Any = None
+
+
+class PodStatus(Started):
     phase: str = ""
     resize: str = ""
     conditions: tuple[Condition, ...] = ()
@@ -200,12 +204,16 @@ class BudgetSpec(Shape):
     selector: LabelSelector | None = None
     min_available: int | str | None = None
     max_unavailable: int | str | None = None
+    unhealthy_pod_eviction_policy: str = ""
 
 
 class BudgetStatus(Shape):
     observed_generation: int = 0
     disruptions_allowed: int = 0
     expected_pods: int = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
+    disrupted_pods: dict[str, Any] = {}
 
 
 class KubeBudget(Shape):

@@ -2,12 +2,15 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
-from preemption_planner.models.errors import InputError, quoted
+from preemption_planner.models.errors import InputError, quoted, suggestion
 from preemption_planner.models.readers.kubernetes.lists import CONFIG_MAPS, is_kubernetes, objects_in
-from preemption_planner.models.readers.kubernetes.shapes import ConfigMap, Texts
+from preemption_planner.models.readers.kubernetes.shapes import ConfigMap
+from preemption_planner.models.readers.queues.audit.partitions import remarks_on
+from preemption_planner.models.readers.queues.audit.remarks import Remark
 from preemption_planner.models.readers.queues.config import DEFAULT_CONFIG, SchedulerConfig
 from preemption_planner.models.readers.text.documents import (
     Location,
@@ -17,12 +20,15 @@ from preemption_planner.models.readers.text.documents import (
     text_of,
 )
 from preemption_planner.models.readers.text.notes import at
-from preemption_planner.models.readers.text.shapes import as_text, shaped
-from preemption_planner.models.validation import validate
+from preemption_planner.models.readers.text.shapes import Scalar, as_text, shaped
+from preemption_planner.models.text import listed
+from preemption_planner.models.validation import place_in, validate
 
 Queues = Location | Mapping[str, Any]
 
 FETCH_COMMAND = "kubectl get configmap yunikorn-configs -n yunikorn -o yaml > yunikorn-configs.yaml"
+_DEFAULT_KEY = "queues.yaml"
+_MARKS = (_DEFAULT_KEY, "service.policyGroup", "yunikornDefaults")
 
 
 @dataclass(frozen=True)
@@ -31,27 +37,97 @@ class Setup:
 
     source: str
     config: SchedulerConfig
-    settings: Mapping[str, str]
+    settings: Mapping[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    remarks: tuple[Remark, ...] = ()
 
 
 def read_setup(queues: Queues) -> Setup:
-    """From `default`, or from a bare `queues.yaml`, ConfigMaps or Helm values in a file or a mapping."""
+    """From `default`, or from a `queues.yaml` in a file or a mapping, bare or in any wrapper."""
     if queues == "default":
-        return Setup("the default configuration", DEFAULT_CONFIG, {})
+        return Setup("the default configuration", DEFAULT_CONFIG)
     if not isinstance(queues, str | os.PathLike | Mapping):
         raise InputError(f"queues is a path, a mapping or 'default', not {quoted(queues)}")
     source = "queues" if isinstance(queues, Mapping) else name_of(queues)
     document = queues if isinstance(queues, Mapping) else read_document(queues)
     with at(source):
-        if is_kubernetes(document):
-            maps = objects_in(document, any_config_map=True).config_maps
-            if not maps:
-                raise InputError(f"has no ConfigMap yunikorn-configs; fetch it with: {FETCH_COMMAND}")
-            return setup_from(settings_in(maps), source)
-        for settings in _helm_settings(document):
-            return setup_from(settings, source)
-        return Setup(source, validate(SchedulerConfig, document), {})
+        settings = settings_around(document)
+        return _checked(document, source, {}, "") if settings is None else setup_from(settings, source)
+
+
+def queues_key(settings: Mapping[str, Any]) -> str:
+    return f"{settings.get('service.policyGroup') or 'queues'}.yaml"
+
+
+def is_unset(content: object) -> bool:
+    return not (content.strip() if isinstance(content, str) else content)
+
+
+def setup_from(settings: Mapping[str, Any], source: str) -> Setup:
+    key = queues_key(settings)
+    others = {name: as_text(value) for name, value in settings.items() if isinstance(value, Scalar)}
+    if is_unset(content := settings.get(key)):
+        warning = (
+            f"{source} has no {quoted(key)}, so YuniKorn's default applies: one queue for each namespace"
+        )
+        return Setup(source, DEFAULT_CONFIG, others, (warning,))
+    return _checked(parse_text(content, key) if isinstance(content, str) else content, source, others, key)
+
+
+def _checked(document: object, source: str, settings: Mapping[str, str], key: str) -> Setup:
+    config = validate(SchedulerConfig, document, key)
+    remarks = tuple(remarks_on(config))
+    for remark in (remark for remark in remarks if remark.kind == "unusable"):
+        raise InputError(": ".join(filter(None, [key, place_in(document, remark.steps), remark.message])))
+    return Setup(source, config, settings, remarks=remarks)
+
+
+def settings_around(document: object) -> Mapping[str, Any] | None:
+    """The scheduler's settings that hold its `queues.yaml`. None if the document is one itself."""
+    if isinstance(document, Mapping) and "partitions" in document:
+        return None
+    if is_kubernetes(document) and (maps := objects_in(document).config_maps):
+        return settings_in(maps)
+    found = list(_settings_maps(document, ""))
+    found = [pair for pair in found if queues_key(pair[1]) in pair[1]] or found[:1]
+    if any(
+        settings[queues_key(settings)] != found[0][1][queues_key(found[0][1])] for _, settings in found[1:]
+    ):
+        raise InputError(
+            f"has several queue configurations, at {listed(place for place, _ in found)}; keep one"
+        )
+    if found:
+        return found[0][1]
+    if isinstance(document, Mapping) and any(
+        suggestion(str(key).lower(), ["partitions", "queues"]) for key in document
+    ):
+        return None
+    raise InputError(
+        f"has no `partitions`, and no `{_DEFAULT_KEY}` at any depth. If it does not set the queues, "
+        f"they are in the scheduler's ConfigMap: {FETCH_COMMAND}"
+    )
+
+
+def _settings_maps(value: object, place: str) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    """Every mapping with a `queues.yaml` key, whatever wraps it, even as YAML inside text."""
+    if isinstance(value, str) and "\n" in value and any(f"{mark}:" in value for mark in _MARKS):
+        with suppress(InputError):
+            inner = parse_text(value, place)
+            value = None if isinstance(inner, str) else inner
+    if isinstance(value, list):
+        for number, item in enumerate(value):
+            yield from _settings_maps(item, f"{place}[{number}]")
+    elif isinstance(value, Mapping) and value.get("kind") == "ConfigMap" and "binaryData" in value:
+        yield from _settings_maps(settings_in([shaped(value, ConfigMap, place)]), place)
+    elif isinstance(value, Mapping):
+        if not value.keys().isdisjoint(_MARKS[:2]) or place.endswith(_MARKS[2]):
+            yield place.removeprefix("."), value
+            return
+        # Charts before 1.2 kept the queues under this key.
+        if isinstance(legacy := value.get("configuration"), str) and "partitions" in legacy:
+            yield place.removeprefix("."), {_DEFAULT_KEY: legacy}
+        for key, item in value.items():
+            yield from _settings_maps({} if item is None else item, f"{place}.{key}")
 
 
 def settings_in(maps: Iterable[ConfigMap]) -> dict[str, str]:
@@ -69,26 +145,3 @@ def settings_in(maps: Iterable[ConfigMap]) -> dict[str, str]:
             if key.endswith(".gz"):
                 settings[key.removesuffix(".gz")] = text_of(data, f"binaryData {quoted(key)}")
     return settings
-
-
-def setup_from(settings: Mapping[str, str], source: str) -> Setup:
-    key = f"{settings.get('service.policyGroup') or 'queues'}.yaml"
-    if not settings.get(key, "").strip():
-        warning = (
-            f"{source} has no {quoted(key)}, so YuniKorn's default applies: one queue for each namespace"
-        )
-        return Setup(source, DEFAULT_CONFIG, settings, (warning,))
-    return Setup(source, validate(SchedulerConfig, parse_text(settings[key], key), key), settings)
-
-
-def _helm_settings(values: object) -> Iterator[dict[str, str]]:
-    """The chart's own values, or those of a chart that includes it under some key."""
-    if not isinstance(values, Mapping) or "partitions" in values:
-        return
-    for chart in (values, *(value for value in values.values() if isinstance(value, Mapping))):
-        settings = shaped(chart.get("yunikornDefaults") or {}, Texts, "yunikornDefaults")
-        # Charts before 1.2 kept the queues under this key.
-        if isinstance(legacy := chart.get("configuration"), str):
-            settings = {"queues.yaml": legacy} | settings
-        if settings or "yunikornDefaults" in chart:
-            yield {key: as_text(value) for key, value in settings.items()}

@@ -1,25 +1,25 @@
 """YuniKorn's placement rules: which leaf an application lands in."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from preemption_planner.models.entries import DEEPEST_QUEUE
 from preemption_planner.models.index.queue_tree import ROOT
-from preemption_planner.models.readers.queues.config import QUEUE_NAME, Filter, Rule
+from preemption_planner.models.policy.limits import groups_of
+from preemption_planner.models.readers.queues.config import Filter, Rule
 from preemption_planner.models.readers.queues.hierarchy import Hierarchy
+from preemption_planner.models.readers.queues.names import QUEUE_NAME, acl_admits, filter_names
 from preemption_planner.models.readers.queues.settings import RECOVERY_QUEUE
 from preemption_planner.models.snapshot import lineage
 
 _DEFAULT_QUEUE = "root.default"
-_PATTERN_SIGNS = re.compile(r"[\^$*+?()\[{}|]")
 
 
 @dataclass(frozen=True)
 class Submission:
     requested: str
     user: str
-    groups: Sequence[str]
+    groups: tuple[str, ...]
     tags: Mapping[str, str]
 
 
@@ -73,32 +73,17 @@ def _is_usable(hierarchy: Hierarchy, path: str, submission: Submission) -> bool:
     if path in hierarchy.parents or path == RECOVERY_QUEUE or any(_is_leaf(hierarchy, p) for p in chain[1:]):
         return False
     configs = (hierarchy.configured[above] for above in chain if above in hierarchy.configured)
-    return any(_admits(acl, submission) for config in configs for acl in (config.submitacl, config.adminacl))
-
-
-def _admits(acl: str, submission: Submission) -> bool:
-    """An ACL is `*`, or users and then, after a space, groups, each separated by commas."""
-    users, _, groups = acl.partition(" ")
-    if "*" in (users, groups.strip()):
-        return True
-    named = any(group and group in submission.groups for group in groups.split(","))
-    return named or bool(users and submission.user in users.split(","))
+    acls = (acl for config in configs for acl in (config.submitacl, config.adminacl))
+    return any(
+        acl_admits(acl, submission.user, groups_of(submission.user, submission.groups)) for acl in acls
+    )
 
 
 def _passes(rule_filter: Filter, submission: Submission) -> bool:
+    groups = groups_of(submission.user, submission.groups)
     matched = (
         not (rule_filter.users or rule_filter.groups)
-        or _is_named(submission.user, rule_filter.users)
-        or any(_is_named(group, rule_filter.groups) for group in submission.groups)
+        or filter_names(rule_filter.users, "users", submission.user)
+        or any(filter_names(rule_filter.groups, "groups", group) for group in groups)
     )
     return matched != (rule_filter.type == "deny")
-
-
-def _is_named(name: str, entries: Sequence[str]) -> bool:
-    """A lone entry may be a regular expression. One that does not compile matches nobody."""
-    if len(entries) != 1 or not _PATTERN_SIGNS.search(entries[0]):
-        return name in entries
-    try:
-        return bool(re.search(entries[0], name))
-    except re.error:
-        return False

@@ -3,13 +3,15 @@
 from collections.abc import Iterable
 from typing import TypeVar
 
-from preemption_planner.models.entries import Pod, Queue
+from preemption_planner.models.entries import Ask, Pod, Queue
+from preemption_planner.models.index.queue_tree import QueueTree
+from preemption_planner.models.policy.application_limits import with_held_back_marked
 from preemption_planner.models.readers.queues.config_files import Setup
 from preemption_planner.models.readers.queues.hierarchy import Hierarchy
 from preemption_planner.models.readers.queues.placement import Submission, place
-from preemption_planner.models.readers.queues.settings import RECOVERY_QUEUE, homes
+from preemption_planner.models.readers.queues.settings import PROPERTIES, RECOVERY_QUEUE, homes
 from preemption_planner.models.readers.text.notes import Notes
-from preemption_planner.models.snapshot import Snapshot, lineage
+from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.models.validation import validate
 
 P = TypeVar("P", bound=Pod)
@@ -17,57 +19,61 @@ P = TypeVar("P", bound=Pod)
 
 def reconfigured(snapshot: Snapshot, setup: Setup, partition: str | None) -> Snapshot:
     notes = Notes()
-    hierarchy = Hierarchy(setup, partition, notes)
-    before = {queue.path.lower(): queue for queue in snapshot.queues}
+    hierarchy, tree = Hierarchy(setup, partition, notes), QueueTree(snapshot.queues)
+    before = {path.lower(): tree[path] for path in tree.paths}
     tenants = {pod.queue.lower(): pod for pod in (*snapshot.allocations, *snapshot.asks)}
-    # Where the configuration does not decide `maxapplications`, today's verdict on each ask stands.
-    undecided = set()
     for path in sorted(tenants.keys() - hierarchy.configured.keys()):
-        if not _carry_over(hierarchy, path, before, tenants[path], notes):
-            undecided.add(path)
+        _carry_over(hierarchy, tree, before[path], tenants[path], notes)
     leaves = homes(tenants, hierarchy.queues, notes)
     queues = {leaf: validate(Queue, {"path": leaf}) for leaf in sorted(leaves.values())} | hierarchy.queues
-    for path, leaf in leaves.items():
-        if path in before and before[path].user_sharing:
-            queues[leaf] = queues[leaf].model_copy(update={"user_sharing": before[path].user_sharing})
-    asks = (
-        ask if ask.queue.lower() in undecided else ask.model_copy(update={"over_application_limit": False})
-        for ask in snapshot.asks
-    )
+    for path, old in before.items():
+        if (home := leaves.get(path, path)) in queues:
+            sharing = old.user_sharing if path in leaves else None
+            queues[home] = queues[home].replace(user_sharing=sharing, idle_applications=old.idle_applications)
+
+    def marked(ask: Ask) -> Ask:
+        """A mark stands only where neither snapshot nor configuration has the limit behind it."""
+        queue = queues[leaves[ask.queue.lower()]]
+        is_unknown = queue.dynamic is None or (
+            "applications" in queue.from_namespace and not queue.max_applications
+        )
+        return ask if is_unknown else ask.model_copy(update={"over_application_limit": False})
+
     changed = {
         **hierarchy.switches(),
         "queues": tuple(queues[path] for path in sorted(queues)),
-        "asks": _moved(asks, leaves),
+        "asks": _moved(map(marked, snapshot.asks), leaves),
     }
     # Unmoved allocations keep their indexes.
     if any(leaves[queue.lower()] != queue for queue in {a.queue for a in snapshot.allocations}):
         changed["allocations"] = _moved(snapshot.allocations, leaves)
-    return hierarchy.limits.applied_to(notes.added_to(snapshot.model_copy(update=changed)))
+    return with_held_back_marked(notes.added_to(snapshot.model_copy(update=changed)))
 
 
-def _carry_over(hierarchy: Hierarchy, path: str, before: dict[str, Queue], tenant: Pod, notes: Notes) -> bool:
-    """Keep a queue that has pods but is not configured. True if its application limit is known."""
-    old = before[path]
-    if _would_create(hierarchy, path, tenant):
-        kept: dict[str, object] = {
-            field: getattr(old, field) for field in ("guaranteed", "max") if field in old.from_namespace
+def _carry_over(hierarchy: Hierarchy, tree: QueueTree, old: Queue, tenant: Pod, notes: Notes) -> None:
+    """Keep a queue that has pods but is not configured, as it is. One that was configured drains."""
+    path = old.path.lower()
+    is_dynamic = _would_create(hierarchy, path, tenant) if old.dynamic is None else old.dynamic
+    drains = not is_dynamic and path != RECOVERY_QUEUE
+    missing = [
+        queue for queue in reversed(tree.chain(old.path)) if queue.path.lower() not in hierarchy.queues
+    ]
+    if drains:
+        notes.add(
+            "not in the configuration, so they drain: they keep their pods, and take no new application", path
+        )
+    elif is_dynamic:
+        anew, fields = hierarchy.create(path), {"guaranteed", "max"}.difference(old.from_namespace)
+        if any(getattr(anew, field) != getattr(old, field) for field in fields):
+            notes.add("the template reaches these queues only once they have emptied and are made anew", path)
+    for queue in missing:
+        policies = {field: getattr(queue, field) for field, _ in PROPERTIES.values()} | {
+            "preemption": queue.preemption or ("disabled" if tree.disabled_by(queue.path) else "default"),
+            "preemption_delay": tree.delay(queue.path),
+            "quota_preemption_delay": tree.quota_delay(queue.path) or 0,
         }
-        queue = hierarchy.create(path).model_copy(update={**kept, "from_namespace": old.from_namespace})
-        hierarchy.queues[path] = queue
-        if (queue.guaranteed, queue.max) != (old.guaranteed, old.max):
-            notes.add(
-                "shown as YuniKorn would create them anew, which it does only once they have emptied", path
-            )
-        if "applications" not in old.from_namespace:
-            return True
-        hierarchy.limits.of_queue[path] = 0
-        return False
-    if path != RECOVERY_QUEUE:
-        notes.add("not in the configuration, so they keep their pods and settings until they drain", path)
-    for above in lineage(path):
-        if above in before and above not in hierarchy.queues:
-            hierarchy.queues[above] = before[above].model_copy(update={"path": above})
-    return False
+        state = {"draining": True} if drains or queue.dynamic is False else {"dynamic": True}
+        hierarchy.keep(queue.replace(path=queue.path.lower(), **state), policies)
 
 
 def _would_create(hierarchy: Hierarchy, path: str, tenant: Pod) -> bool:

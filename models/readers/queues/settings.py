@@ -6,29 +6,33 @@ from typing import Any
 
 from preemption_planner.models.amounts import NOTHING, Amounts
 from preemption_planner.models.entries import Limit
-from preemption_planner.models.errors import InputError, quoted, suggestion
+from preemption_planner.models.errors import InputError, quoted
 from preemption_planner.models.index.queue_tree import DEFAULT_DELAY
-from preemption_planner.models.readers.queues.application_limits import OwnerLimit
-from preemption_planner.models.readers.queues.config import MISNAMED_CPU, LimitConfig
+from preemption_planner.models.readers.queues.config import DEFAULT_PARTITION, MISNAMED_CPU, LimitConfig
 from preemption_planner.models.readers.text.notes import Notes
 from preemption_planner.models.snapshot import lineage
 from preemption_planner.models.times import parse_duration
 
-DEFAULT_PARTITION = "default"
 RECOVERY_QUEUE = "root.@recovery@"
-_MISNAMED = "YuniKorn calls cores vcore, so `cpu` guarantees and limits nothing in"
-_FIELDS = {
-    "preemption.policy": "preemption",
-    "preemption.delay": "preemption_delay",
-    "priority.policy": "priority_policy",
-    "priority.offset": "priority_offset",
+MISNAMED = "YuniKorn calls cores vcore, so `cpu` guarantees and limits nothing"
+# Each property that we read: its field in a queue, and its default.
+PROPERTIES: dict[str, tuple[str, Any]] = {
+    "preemption.policy": ("preemption", "default"),
+    "preemption.delay": ("preemption_delay", DEFAULT_DELAY),
+    "quota.preemption.delay": ("quota_preemption_delay", 0),
+    "priority.policy": ("priority_policy", "default"),
+    "priority.offset": ("priority_offset", 0),
+    "application.sort.policy": ("application_sort", "fifo"),
 }
-_DEFAULTS = {
-    "preemption": "default",
-    "preemption_delay": DEFAULT_DELAY,
-    "priority_policy": "default",
-    "priority_offset": 0,
+_WORDS = {
+    "preemption.policy": ("default", "fence", "disabled"),
+    "priority.policy": ("default", "fence"),
+    "application.sort.policy": ("fifo", "fair"),
+    "application.sort.priority": ("enabled", "disabled"),
 }
+_DELAYS = ("preemption.delay", "quota.preemption.delay", "application.unschedasks.backoff.delay")
+_NUMBERS = ("priority.offset", "application.unschedasks.backoff")
+KNOWN_PROPERTIES = (*_WORDS, *_DELAYS, *_NUMBERS)
 
 
 def choose_partition(names: Collection[str], wanted: str | None, notes: Notes) -> str:
@@ -44,60 +48,62 @@ def choose_partition(names: Collection[str], wanted: str | None, notes: Notes) -
     return chosen
 
 
-def ceiling(amounts: Amounts, path: str, notes: Notes) -> Amounts:
-    if MISNAMED_CPU not in amounts:
-        return amounts
-    notes.add(_MISNAMED, path)
-    return Amounts((kind, amount) for kind, amount in amounts.items() if kind != MISNAMED_CPU)
-
-
-def guarantee(amounts: Amounts, path: str, notes: Notes) -> Amounts:
-    # The misnamed type stays: a guarantee that names no wanted type shields its queue.
-    if MISNAMED_CPU in amounts:
-        notes.add(_MISNAMED, path)
+def in_force(amounts: Amounts) -> Amounts:
+    """YuniKorn ignores a max or a guarantee of nothing but zeros."""
     return amounts if any(amounts.values()) else NOTHING
 
 
-def owner_limits(configs: Iterable[LimitConfig], path: str, notes: Notes) -> tuple[Limit, ...]:
+def ceiling(amounts: Amounts) -> Amounts:
+    """The misnamed type limits nothing. In a guarantee it stays, and shields its queue."""
+    return Amounts((kind, amount) for kind, amount in amounts.items() if kind != MISNAMED_CPU)
+
+
+def owner_limits(configs: Iterable[LimitConfig], written_path: str) -> tuple[Limit, ...]:
+    """YuniKorn files them under the path as it is written, and looks them up in lower case."""
     return tuple(
-        Limit(users=c.users, groups=c.groups, max=ceiling(c.maxresources, path, notes)) for c in configs
+        Limit(users=c.users, groups=c.groups, max=ceiling(c.maxresources), max_applications=c.maxapplications)
+        for c in configs
+        if written_path == written_path.lower()
     )
 
 
-def application_limits(configs: Iterable[LimitConfig]) -> list[OwnerLimit]:
-    return [OwnerLimit(c.users, c.groups, c.maxapplications) for c in configs]
-
-
-def policies(properties: Mapping[str, str], path: str, notes: Notes) -> dict[str, Any]:
-    """The queue fields that the properties set. As in YuniKorn, a bad value gives way to the default."""
-    fields: dict[str, Any] = {}
-    for key, text in properties.items():
-        if key not in _FIELDS:
-            hint = "" if key.startswith(("application.", "quota.")) else suggestion(key, _FIELDS)
-            if hint:
-                notes.add(f"YuniKorn ignores the property {quoted(key)} ({hint[2:]}) of", path)
-            continue
-        field = _FIELDS[key]
-        fields[field] = _policy(field, text)
-        if fields[field] is None:
-            fields[field] = _DEFAULTS[field]
-            notes.add(f"YuniKorn cannot read {key}: {quoted(text)} and uses {fields[field]} for", path)
-    return fields
-
-
-def _policy(field: str, text: str) -> str | float | None:
-    if field == "priority_offset":
+def property_value(key: str, text: str) -> str | float | None:
+    """None if YuniKorn cannot read it, and so uses the default."""
+    if key in _NUMBERS:
         return (
             int(text) if re.fullmatch(r"[+-]?[0-9]{1,10}", text) and -(2**31) <= int(text) < 2**31 else None
         )
-    if field == "preemption_delay":
+    if key in _DELAYS:
         try:
             # Go needs the unit, and YuniKorn a positive delay.
             return (text[-1:].isalpha() and parse_duration(text.removeprefix("+"))) or None
         except ValueError:
             return None
-    choices = ("default", "fence", "disabled") if field == "preemption" else ("default", "fence")
-    return word if (word := text.lower() or "default") in choices else None
+    return text.lower() if text.lower() in _WORDS[key] else None
+
+
+def policies(properties: Mapping[str, str]) -> dict[str, Any]:
+    """Every field that properties set, for a queue that has just these."""
+    return {
+        field: property_value(key, properties.get(key, "")) or default
+        for key, (field, default) in PROPERTIES.items()
+    }
+
+
+def inherited(parent: Mapping[str, Any]) -> dict[str, Any]:
+    """Of a parent's `policies`, those that a configured child takes over."""
+    passed = ("preemption_delay", "quota_preemption_delay", "application_sort")
+    disabled = {"preemption": "disabled"} if parent["preemption"] == "disabled" else {}
+    return policies({}) | {field: parent[field] for field in passed} | disabled
+
+
+def stated(own: Mapping[str, Any], parent: Mapping[str, Any] | None) -> dict[str, Any]:
+    """A queue's `policies` without those that it would inherit in a snapshot."""
+    implied = inherited(parent) if parent else policies({}) | {"quota_preemption_delay": None}
+    inheritable = ("preemption", "preemption_delay", "quota_preemption_delay")
+    return {
+        field: value for field, value in own.items() if field not in inheritable or value != implied[field]
+    }
 
 
 def homes(occupied: Collection[str], paths: Iterable[str], notes: Notes) -> dict[str, str]:

@@ -100,9 +100,7 @@ def _application_id(pod: KubePod, unique: bool) -> str:
 def _owner(pod: Metadata, notes: Notes) -> tuple[str, tuple[str, ...]]:
     text = pod.annotation(YUNIKORN + "user.info")
     if not text:
-        if pod.label(YUNIKORN + "username"):
-            notes.add(f"run as {NOBODY}, since only earlier releases read the username label", pod.title)
-        return NOBODY, ()
+        return pod.label(YUNIKORN + "username") or NOBODY, ()
     try:
         info = msgspec.json.decode(text, type=_UserInfo)
     except (ValueError, RecursionError):

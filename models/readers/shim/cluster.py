@@ -9,12 +9,14 @@ import msgspec
 from preemption_planner.models.amounts import Amounts, parse_amounts, parse_size, total
 from preemption_planner.models.entries import Queue
 from preemption_planner.models.errors import InputError
+from preemption_planner.models.policy.application_limits import with_held_back_marked
 from preemption_planner.models.readers.kubernetes import pod_facts
 from preemption_planner.models.readers.kubernetes.budgets import budgets_of
 from preemption_planner.models.readers.kubernetes.lists import Objects
 from preemption_planner.models.readers.kubernetes.pod_facts import Fields
 from preemption_planner.models.readers.kubernetes.pod_size import pod_size
-from preemption_planner.models.readers.kubernetes.shapes import YUNIKORN, KubeNode, KubePod, Metadata, Texts
+from preemption_planner.models.readers.kubernetes.shapes import YUNIKORN, KubeNode, KubePod, Metadata
+from preemption_planner.models.readers.queues.config import DEFAULT_PARTITION
 from preemption_planner.models.readers.queues.config_files import (
     FETCH_COMMAND,
     Setup,
@@ -23,7 +25,7 @@ from preemption_planner.models.readers.queues.config_files import (
 )
 from preemption_planner.models.readers.queues.hierarchy import Hierarchy
 from preemption_planner.models.readers.queues.placement import Submission, place
-from preemption_planner.models.readers.queues.settings import DEFAULT_PARTITION, RECOVERY_QUEUE
+from preemption_planner.models.readers.queues.settings import RECOVERY_QUEUE, in_force
 from preemption_planner.models.readers.shim.applications import (
     KubeApplication,
     applications,
@@ -31,9 +33,9 @@ from preemption_planner.models.readers.shim.applications import (
     is_placeholder,
     task_group_of,
 )
-from preemption_planner.models.readers.shim.task_groups import mark_task_groups
+from preemption_planner.models.readers.shim.task_groups import with_task_groups
 from preemption_planner.models.readers.text.notes import Notes, at
-from preemption_planner.models.snapshot import Snapshot
+from preemption_planner.models.snapshot import Snapshot, lineage
 from preemption_planner.models.validation import validate
 
 LIST_COMMAND = "kubectl get nodes,pods,priorityclasses,pdb,namespaces -A -o json"
@@ -80,6 +82,8 @@ class _Cluster:
             self._add(app)
         if not self._allocations and not self._asks:
             notes.add("no pod is scheduled by YuniKorn")
+        if self._hierarchy.partition.usergroupresolver.type in ("os", "ldap"):
+            notes.add("the scheduler looks up users' groups, and we know only those that pods state")
         if now is None:
             notes.add(
                 "Kubernetes objects carry no clock: assumed that it is an hour after the newest pod "
@@ -96,7 +100,7 @@ class _Cluster:
                 self._objects.budgets, unfinished, {a["id"] for a in self._allocations}, notes
             ),
         }
-        return self._hierarchy.limits.applied_to(validate(Snapshot, fields | {"warnings": notes.warnings()}))
+        return with_held_back_marked(validate(Snapshot, fields | {"warnings": notes.warnings()}))
 
     def _managed(self, pods: list[KubePod]) -> Iterator[KubePod]:
         """The pods that YuniKorn schedules. The others that hold room are added to their nodes."""
@@ -112,7 +116,7 @@ class _Cluster:
             elif is_placeholder(pod.metadata) and not task_group_of(pod.metadata):
                 self._notes.add("YuniKorn refuses these placeholders, since they name no task group", title)
                 self._occupy(pod)
-            elif not pod.spec.scheduling_gates:
+            elif not pod.spec.scheduling_gates and (node or not pod.metadata.deletion_timestamp):
                 yield pod
 
     def _occupy(self, pod: KubePod) -> None:
@@ -150,15 +154,18 @@ class _Cluster:
         shared = {"app": app.id, "queue": queue, "user": submission.user, "groups": submission.groups}
         originators = app.originators()
         asks: list[Fields] = []
+        running: list[Fields] = []
         for pod, created in app.pods:
             fields = self._pod(pod) | shared | ({} if created is None else {"created": created})
             if pod.spec.node_name:
-                self._allocations.append(fields | self._running(pod) | {"originator": pod.key in originators})
+                running.append(fields | self._running(pod) | {"originator": pod.key in originators})
             else:
                 asks.append(fields | self._pending(pod))
-        self._asks += asks
         if asks and self._gangs_on:
-            self._asks += mark_task_groups(app, {ask["id"]: ask for ask in asks}, self._notes)
+            chain = [self._hierarchy.queues[path] for path in lineage(queue)]
+            running, asks = with_task_groups(app, running, asks, chain, self._notes)
+        self._allocations += running
+        self._asks += asks
 
     def _queue_for(self, app: KubeApplication, submission: Submission) -> str | None:
         hierarchy = self._hierarchy
@@ -167,7 +174,7 @@ class _Cluster:
             self._notes.add(
                 f"put in {RECOVERY_QUEUE}, since no placement rule accepts these applications", app.id
             )
-            hierarchy.queues.setdefault(RECOVERY_QUEUE, Queue(path=RECOVERY_QUEUE))
+            hierarchy.queues.setdefault(RECOVERY_QUEUE, Queue(path=RECOVERY_QUEUE, dynamic=True))
             return RECOVERY_QUEUE
         if path is None:
             self._notes.add("left out, since no placement rule accepts these applications", app.id)
@@ -189,11 +196,12 @@ class _Cluster:
             "guaranteed": self._annotated(name, namespace.annotation(prefix + "guaranteed") or {}),
             "max": self._annotated(name, namespace.annotation(prefix + "quota") or older),
         }
-        stated = {field: amounts for field, amounts in limits.items() if any(amounts.values())}
+        # Either annotation replaces both amounts.
+        stated: Fields = limits if any(limits.values()) else {}
         queue = self._hierarchy.queues[path]
         sources = {*queue.from_namespace, *stated}
         if re.fullmatch(r"[1-9][0-9]{0,18}", most := namespace.annotation(prefix + "maxApps")):
-            self._hierarchy.limits.of_queue[path] = int(most)
+            stated["max_applications"] = int(most)
             sources.add("applications")
         if sources:
             self._hierarchy.queues[path] = queue.model_copy(
@@ -202,7 +210,8 @@ class _Cluster:
 
     def _annotated(self, namespace: str, value: str | dict[str, str]) -> Amounts:
         try:
-            return parse_amounts(msgspec.json.decode(value, type=Texts) if isinstance(value, str) else value)
+            texts = msgspec.json.decode(value, type=dict[str, str]) if isinstance(value, str) else value
+            return in_force(parse_amounts(texts))
         except ValueError:
             self._notes.add(
                 "a quota annotation cannot be read and was ignored, in these namespaces", namespace
@@ -227,6 +236,8 @@ class _Cluster:
         return {
             "node": pod.spec.node_name,
             "pinned": bool(_required_node(pod)),
+            "terminating": bool(pod.metadata.deletion_timestamp),
+            "checkpointed": pod_facts.start_time(pod.status, pod.metadata.title),
             "opt_out": pod_facts.opts_out(
                 pod.metadata, pod.spec.priority_class_name, self._classes, self._notes
             ),

@@ -1,15 +1,16 @@
 """Task groups among Kubernetes pods: what must start together, and what has its room already."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Annotated
 
 import msgspec
 
-from preemption_planner.models.amounts import Amounts, parse_size
+from preemption_planner.models.amounts import Amounts, beyond, describe, parse_size, total
+from preemption_planner.models.entries import Queue
 from preemption_planner.models.errors import InputError
+from preemption_planner.models.readers.kubernetes.placeholders import hand_over
 from preemption_planner.models.readers.kubernetes.pod_facts import (
-    PLACEHOLDERS_PENDING,
     Fields,
     label_set,
     node_rules,
@@ -31,31 +32,47 @@ class _TaskGroup(NodeChoice, kw_only=True):
     labels: Texts = msgspec.field(default_factory=dict)
 
 
-def mark_task_groups(app: KubeApplication, asks: Mapping[str, Fields], notes: Notes) -> list[Fields]:
-    """Mark the application's asks, given by id. Returns the placeholders that YuniKorn has yet to create."""
+def with_task_groups(
+    app: KubeApplication, running: list[Fields], asks: list[Fields], chain: Sequence[Queue], notes: Notes
+) -> tuple[list[Fields], list[Fields]]:
+    """An application's allocations and asks, with the placeholders that YuniKorn will make or release.
+
+    `chain` is its leaf and the queues above that.
+    """
+    declared = [] if running else _declared(app, notes)
+    if reason := _rejection(declared, chain):
+        notes.add(f"YuniKorn rejects these applications, since {reason}", app.id)
+        return running, [ask | {"rejected": reason} for ask in asks]
+    pods = {pod["id"]: pod for pod in (*running, *asks)}
     members: dict[str, list[Fields]] = defaultdict(list)
-    held, pending = set(), set()
+    placeholders: dict[str, list[Fields]] = defaultdict(list)
     for pod, _ in app.pods:
-        group, ask = task_group_of(pod.metadata), asks.get(pod.key)
-        if is_placeholder(pod.metadata):
-            held.add(group)
-            if ask:
-                ask["gang"] = group
-                pending.add(group)
-        elif ask:
-            members[group].append(ask)
-    for group in held:
-        for ask in members[group]:
-            ask["replaces_placeholder"] = True
-            ask["warnings"] += (PLACEHOLDERS_PENDING,) if group in pending else ()
+        group, fields = task_group_of(pod.metadata), pods[pod.key]
+        if not is_placeholder(pod.metadata):
+            members[group] += [] if pod.spec.node_name else [fields]
+        elif not fields.get("terminating"):
+            placeholders[group].append(fields)
+            fields |= {} if pod.spec.node_name else {"gang": group}
+    for group, held in placeholders.items():
+        for key in hand_over(members[group], held, len(held), held[0]["resources"], notes):
+            del pods[key]
     # Placeholders are made once, before any pod of the application runs.
-    if held or len(asks) < len(app.pods):
-        return []
-    return [
-        placeholder
-        for group, size in _declared(app, notes)
-        for placeholder in _aggregates(group, size, members[group.name], asks[app.first.key], notes)
-    ]
+    for each, size in () if placeholders else declared:
+        asks = asks + _aggregates(each, size, members[each.name], pods[app.first.key], notes)
+    return [pod for pod in running if pod["id"] in pods], [a for a in asks if a["id"] in pods or "count" in a]
+
+
+def _rejection(declared: Sequence[tuple[_TaskGroup, Amounts]], chain: Sequence[Queue]) -> str | None:
+    """Usage and the cluster's size play no part."""
+    if declared and chain[0].application_sort == "fair":
+        return f"{chain[0].path} is sorted fair, and so takes no task groups"
+    demand = total(
+        {kind: n * group.min_member for kind, n in (size | ONE_POD).items()} for group, size in declared
+    )
+    for queue in chain:
+        if over := beyond(queue.max, {}, demand):
+            return f"the task groups together are {describe(over)} above the max of {queue.path}"
+    return None
 
 
 def _declared(app: KubeApplication, notes: Notes) -> list[tuple[_TaskGroup, Amounts]]:

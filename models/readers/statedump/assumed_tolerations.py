@@ -1,5 +1,6 @@
 """Tolerations for asks whose own are unknown."""
 
+import re
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -7,6 +8,13 @@ from preemption_planner.models.constraints import Taint, Toleration
 from preemption_planner.models.entries import Ask, Node
 from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.models.text import listed, printable
+
+CORDON = "node.kubernetes.io/unschedulable"
+# These report a node's state, and come and go while pods run.
+_NODE_STATE = re.compile(
+    r"node\.(cloudprovider\.)?kubernetes\.io/.*|ToBeDeletedByClusterAutoscaler"
+    r"|karpenter\.sh/(disrupted|disruption|unregistered)"
+)
 
 
 class TolerationGuesser:
@@ -43,6 +51,9 @@ class TolerationGuesser:
             )
         if not met:
             return ask
+        tolerated = {
+            taint for taint in tolerated if ask.required_node or not _NODE_STATE.fullmatch(taint.key)
+        }
         sides = {"to tolerate": tolerated, "not to tolerate": met - tolerated}
         shown = [
             f"{verb} {listed(sorted(map(_spelt, side)), most=6)}" for verb, side in sides.items() if side

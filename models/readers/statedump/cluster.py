@@ -3,26 +3,26 @@
 The scheduler writes the parts one after another while it runs, so they can disagree. That is a warning.
 """
 
-import re
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from preemption_planner.models.amounts import Amounts, total
 from preemption_planner.models.errors import InputError, quoted
+from preemption_planner.models.policy.application_limits import with_held_back_marked
 from preemption_planner.models.readers.kubernetes import pod_facts
+from preemption_planner.models.readers.kubernetes.placeholders import hand_over
 from preemption_planner.models.readers.kubernetes.pod_facts import Fields
-from preemption_planner.models.readers.queues.application_limits import Submitter
+from preemption_planner.models.readers.kubernetes.pod_size import ONE_POD
 from preemption_planner.models.readers.queues.settings import choose_partition, homes
 from preemption_planner.models.readers.statedump import shapes as dumped
-from preemption_planner.models.readers.statedump.assumed_tolerations import TolerationGuesser
+from preemption_planner.models.readers.statedump.assumed_tolerations import CORDON, TolerationGuesser
 from preemption_planner.models.readers.statedump.pods import DumpedPods, title_of
 from preemption_planner.models.readers.statedump.queues import DumpedTree
 from preemption_planner.models.readers.text.notes import Notes, at
-from preemption_planner.models.readers.text.shapes import section
-from preemption_planner.models.snapshot import Snapshot
+from preemption_planner.models.readers.text.shapes import is_null, section
+from preemption_planner.models.snapshot import Snapshot, lineage
 from preemption_planner.models.validation import validate
-
-RELEASE = "1.9"
 
 _SECTIONS = {"timestamp", "partitions", "applications", "clusterInfo", "rmDiagnostics", "config", "logLevel"}
 _ENDED = {"Completed", "Failed", "Rejected", "Expired"}
@@ -35,7 +35,9 @@ def is_statedump(document: Mapping[str, Any]) -> bool:
 def read_statedump(document: Mapping[str, Any], partition: str | None) -> Snapshot:
     snapshot = validate(Snapshot, _Dump(document, partition).native())
     guesser = TolerationGuesser(snapshot)
-    return snapshot.model_copy(update={"asks": tuple(map(guesser.completed, snapshot.asks))})
+    return with_held_back_marked(
+        snapshot.model_copy(update={"asks": tuple(map(guesser.completed, snapshot.asks))})
+    )
 
 
 def _bare(partition: str) -> str:
@@ -48,9 +50,12 @@ class _Dump:
         self._document = document
         self._notes = Notes()
         partitions = {_bare(p.name): p for p in section(document, "partitions", list[dumped.Partition], [])}
+        if not partitions or (is_null(document.get("nodes")) and is_null(document.get("applications"))):
+            raise InputError(
+                "the state dump is empty, as it is while the scheduler starts; fetch it again shortly"
+            )
         self._name = choose_partition(partitions, partition, self._notes)
         self._partition = partitions[self._name]
-        self._check_release()
         self._config = self._configuration()
         roots = [
             q for q in section(document, "queues", list[dumped.DumpedQueue], []) if self._is_ours(q.partition)
@@ -78,21 +83,28 @@ class _Dump:
         self._leaves = self._find_leaves()
         self._pods = DumpedPods(self._cache, self._leaves, self._nodes, self._notes)
         self._seen: set[str] = set()
+        self._released: set[str] = set()
         self._strays: dict[str, list[Amounts]] = {}
 
     def native(self) -> Fields:
         allocations = list(self._allocations())
-        asks = list(self._asks())
+        asks = list(self._asks(allocations))
+        if asks and self._cache:
+            self._notes.add(
+                "a dump does not show topology spread, volumes, host ports or resource claims, "
+                "so Kubernetes may refuse a node that we choose"
+            )
         switch, quota = self._partition.preemption_enabled, self._partition.quota_preemption_enabled
         fields: Fields = {
             "preemption_enabled": self._config.preemption.enabled if switch is None else switch,
             "quota_preemption_enabled": self._config.preemption.quota_preemption_enabled
             if quota is None
             else quota,
-            "queues": list(self._tree.queues.values()),
+            "release": self._release(),
+            "queues": list(self._queues()),
             "nodes": [self._node(node) for node in self._nodes.values()],
-            "allocations": allocations,
-            "asks": asks,
+            "allocations": [pod for pod in allocations if pod["id"] not in self._released],
+            "asks": [ask for ask in asks if ask["id"] not in self._released],
         }
         if timestamp := section(self._document, "timestamp", dumped.Nanoseconds, 0.0):
             fields["now"] = timestamp // 10**6 / 1000
@@ -105,13 +117,12 @@ class _Dump:
     def _is_ours(self, partition: str) -> bool:
         return _bare(partition) in ("", self._name)
 
-    def _check_release(self) -> None:
+    def _release(self) -> str | None:
         clusters = section(self._document, "clusterInfo", list[dumped.ClusterInfo], [])
-        versions = {build.build_version for cluster in clusters for build in cluster.rm_build_information}
-        for version in sorted(versions or {""}):
-            if not re.match(rf"v?{re.escape(RELEASE)}(?![0-9])", version):
-                origin = f"YuniKorn {quoted(version)}" if version else "an unknown release"
-                self._notes.add(f"the dump is from {origin}; the yunikorn heuristic reproduces {RELEASE}")
+        versions = (build.build_version for cluster in clusters for build in cluster.rm_build_information)
+        if not (release := max(versions, default="")):
+            self._notes.add("the dump is from an unknown release of YuniKorn")
+        return release or None
 
     def _configuration(self) -> dumped.ConfiguredPartition:
         for partition in section(
@@ -154,7 +165,8 @@ class _Dump:
             "occupied": Amounts(
                 sorted(total([self._pods.size(occupied), *self._strays.get(node.id, ())]).items())
             ),
-            "schedulable": node.schedulable,
+            # Before 1.9 only the taint shows a cordon.
+            "schedulable": node.schedulable and all(taint.key != CORDON for taint in taints),
             "labels": pod_facts.label_set(cached.labels),
             "taints": taints,
         }
@@ -191,42 +203,67 @@ class _Dump:
         self._seen.add(entry.allocation_key)
         return new
 
-    def _asks(self) -> Iterator[Fields]:
+    def _asks(self, allocations: Sequence[Fields]) -> Iterator[Fields]:
         # Older releases write a reservation as `application|ask`.
         reserved = {
             key.rpartition("|")[2]: node.id for node in self._nodes.values() for key in node.reservations
         }
-        held_back = self._held_back()
+        running = (
+            {pod["id"]: pod for pod in allocations} if any(a.placeholder_data for a in self._apps) else {}
+        )
         for app in self._apps:
             if app.requests and not app.queue_name:
                 self._notes.add("left out, since these applications have no queue", app.id)
                 continue
-            in_place = {g.task_group_name for g in app.placeholder_data if g.count > g.replaced + g.timedout}
-            pending = list(filter(self._is_new, app.requests))
-            unfinished = {entry.task_group_name for entry in pending if entry.placeholder}
-            for entry in pending:
-                fields = self._pods.ask(entry, app)
-                fields["reserved_node"] = reserved.pop(entry.allocation_key, None)
-                fields["over_application_limit"] = app.id in held_back
-                if entry.placeholder:
-                    fields["gang"] = entry.task_group_name or None
-                elif entry.task_group_name in in_place:
-                    fields["replaces_placeholder"] = True
-                    fields["warnings"] += (
-                        (pod_facts.PLACEHOLDERS_PENDING,) if entry.task_group_name in unfinished else ()
-                    )
-                yield fields
+            asks = {e.allocation_key: self._pods.ask(e, app) for e in filter(self._is_new, app.requests)}
+            for key, fields in asks.items():
+                fields["reserved_node"] = reserved.pop(key, None)
+                fields["application_running"] = self._counts_as_running(app) and not app.allocations
+            self._mark_task_groups(app, asks, running)
+            yield from asks.values()
         for key, node in reserved.items():
             self._notes.add(
                 "reservations were left out, since their asks are not pending", f"{key} on {node}"
             )
 
-    def _held_back(self) -> set[str]:
-        running, waiting = [], {}
-        for app in self._apps:
-            submitter = Submitter(self._leaves.get(app.queue_name, app.queue_name), app.user, app.groups)
-            if app.application_state == "Running" or app.allocations or app.id in self._tree.starting:
-                running.append(submitter)
-            elif app.application_state == "Accepted":
-                waiting[app.id] = submitter
-        return self._tree.limits.held_back(running, waiting, self._tree.running)
+    def _mark_task_groups(
+        self, app: dumped.Application, asks: Mapping[str, Fields], running: Mapping[str, Fields]
+    ) -> None:
+        members: dict[str, list[Fields]] = defaultdict(list)
+        placeholders: dict[str, list[Fields]] = defaultdict(list)
+        for entry in (*app.allocations, *app.requests) if asks else ():
+            key, group = entry.allocation_key, entry.task_group_name
+            if key in asks and entry.placeholder:
+                asks[key]["gang"] = group or None
+            if fields := asks.get(key) or (entry.placeholder and running.get(key)):
+                (placeholders if entry.placeholder else members)[group].append(fields)
+        for data in app.placeholder_data:
+            held = placeholders[data.task_group_name]
+            size = (
+                self._pods.size(data.min_resource)
+                if data.min_resource
+                else held[0]["resources"]
+                if held
+                else None
+            )
+            left = data.count - data.replaced - data.timedout
+            self._released |= hand_over(
+                members[data.task_group_name], held, left, size and size | ONE_POD, self._notes
+            )
+
+    def _counts_as_running(self, app: dumped.Application) -> bool:
+        return app.application_state == "Running" or bool(app.allocations) or app.id in self._tree.starting
+
+    def _queues(self) -> Iterator[Fields]:
+        """The scheduler's own count of running applications includes those that have no pod."""
+        seen = Counter(
+            path
+            for app in self._apps
+            if app.queue_name in self._leaves
+            and self._counts_as_running(app)
+            and (app.allocations or app.requests)
+            for path in lineage(self._leaves[app.queue_name])
+        )
+        for path, fields in self._tree.queues.items():
+            idle = self._tree.running.get(path, 0) - seen[path] if fields.get("max_applications") else 0
+            yield fields | {"idle_applications": max(0, idle)}

@@ -39,6 +39,10 @@ class DumpedPods:
         fields["node"] = node
         fields["originator"] = entry.originator
         fields["preempted"] = entry.preempted
+        if cached.deletion_timestamp:
+            fields["terminating"] = True
+        if cached.status:
+            fields["checkpointed"] = pod_facts.start_time(cached.status, fields["name"] or fields["id"])
         fields["pinned"] = bool(entry.allocation_tags.get(_REQUIRED_NODE))
         fields["opt_out"] = pod_facts.opts_out(
             Tagged(cached.labels, cached.annotations), cached.priority_class_name, classes, self._notes
@@ -51,6 +55,10 @@ class DumpedPods:
             fields |= pod_facts.node_rules(cached)
         fields["may_preempt"] = cached.preemption_policy != "Never"
         fields["triggered_preemption"] = entry.triggered_preemption
+        fields["allocation_log"] = [
+            {"message": each.message, "count": each.count, "last": each.last_occurrence // 10**9 or None}
+            for each in sorted(entry.allocation_log, key=lambda each: (-each.last_occurrence, each.message))
+        ]
         if required := entry.required_node_id or str(entry.allocation_tags.get(_REQUIRED_NODE, "")):
             fields |= pod_facts.requiring(required, self._nodes, title_of(entry), self._notes)
         return fields

@@ -4,11 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from preemption_planner.models.amounts import Amounts
-from preemption_planner.models.index.queue_tree import DEFAULT_DELAY, ROOT
+from preemption_planner.models.index.queue_tree import ROOT
 from preemption_planner.models.readers.kubernetes.pod_facts import label_set
-from preemption_planner.models.readers.queues import settings as queue_settings
-from preemption_planner.models.readers.queues.application_limits import ApplicationLimits
-from preemption_planner.models.readers.queues.config import LimitConfig, our_type
+from preemption_planner.models.readers.queues import settings
+from preemption_planner.models.readers.queues.config import MISNAMED_CPU, LimitConfig, our_type
 from preemption_planner.models.readers.statedump.shapes import (
     ConfiguredLimit,
     ConfiguredPartition,
@@ -30,69 +29,67 @@ class DumpedTree:
 
     def __init__(self, root: DumpedQueue, config: ConfiguredPartition, notes: Notes) -> None:
         self.queues: dict[str, dict[str, Any]] = {}
-        self.limits = ApplicationLimits()
         # What the scheduler itself counts against `maxapplications`.
         self.running: dict[str, int] = {}
         self.starting: set[str] = set()
         self._notes = notes
-        self._add(root, disabled=False, delay=DEFAULT_DELAY, template=QueueTemplate())
+        self._add(root, None, QueueTemplate())
         has_root = [queue.name.lower() for queue in config.queues] == [ROOT]
         if config.limits:
             self._limit(ROOT, config.limits)
-        for path, configured in _walk(config.queues, "" if has_root else f"{ROOT}."):
+        for written, configured in _walk(config.queues, "" if has_root else f"{ROOT}."):
             if configured.limits:
-                self._limit(path, configured.limits)
-            if not self.limits.of_queue.get(path):
-                self.limits.of_queue[path] = configured.max_applications
+                self._limit(written, configured.limits)
+            if fields := self.queues.get(written.lower()):
+                fields["max_applications"] = fields["max_applications"] or configured.max_applications
 
-    def _add(self, queue: DumpedQueue, *, disabled: bool, delay: float, template: QueueTemplate) -> None:
+    def _add(self, queue: DumpedQueue, parent: Mapping[str, Any] | None, template: QueueTemplate) -> None:
         path = queue.queuename
         with at(f"queue {path}"):
-            fields = self._policies(queue)
-        policy = fields.pop("preemption", "disabled" if disabled else "default")
-        if policy != ("disabled" if disabled else "default"):
-            fields["preemption"] = policy
-        if fields.get("preemption_delay") == delay:
-            del fields["preemption_delay"]
-        if path != ROOT:
-            fields["guaranteed"] = queue_settings.guarantee(
-                dumped_amounts(queue.guaranteed_resource), path, self._notes
-            )
-            fields["max"] = queue_settings.ceiling(dumped_amounts(queue.max_resource), path, self._notes)
-        self.queues[path] = {"path": path, **fields, "from_namespace": _from_namespace(queue, template)}
-        self.limits.of_queue[path] = queue.max_running_apps
+            policies = _policies(queue)
+        guaranteed, most = map(dumped_amounts, (queue.guaranteed_resource, queue.max_resource))
+        if MISNAMED_CPU in guaranteed | most:
+            self._notes.add(f"{settings.MISNAMED}, in", path)
+        self.queues[path] = settings.stated(policies, parent) | {
+            "path": path,
+            "guaranteed": settings.in_force(guaranteed),
+            "max": {} if path == ROOT else settings.ceiling(settings.in_force(most)),
+            "max_applications": queue.max_running_apps,
+            "dynamic": not queue.is_managed,
+            "draining": queue.status == "Draining",
+            "from_namespace": _from_namespace(queue, template),
+        }
         self.running[path] = queue.running_apps + len(queue.allocating_accepted_apps)
         self.starting.update(queue.allocating_accepted_apps)
         for child in sorted(queue.children, key=lambda child: child.queuename):
-            self._add(
-                child,
-                disabled=policy == "disabled",
-                delay=fields.get("preemption_delay", delay),
-                template=queue.template or template,
-            )
+            self._add(child, policies, queue.template or template)
 
-    def _policies(self, queue: DumpedQueue) -> dict[str, Any]:
-        fields = queue_settings.policies(label_set(queue.properties), queue.queuename, self._notes)
-        if queue.preemption_enabled is not None:
-            enabled = "fence" if queue.is_preemption_fence else "default"
-            fields["preemption"] = enabled if queue.preemption_enabled else "disabled"
-        # A parent shows the default delay, whatever it passes on to its children.
-        if queue.preemption_delay and not queue.children:
-            fields["preemption_delay"] = parse_duration(queue.preemption_delay)
-        if queue.is_priority_fence is not None:
-            fields["priority_policy"] = "fence" if queue.is_priority_fence else "default"
-        if queue.priority_offset is not None:
-            fields["priority_offset"] = queue.priority_offset
-        return fields
-
-    def _limit(self, path: str, limits: Iterable[ConfiguredLimit]) -> None:
-        if path not in self.queues:
+    def _limit(self, written: str, limits: Iterable[ConfiguredLimit]) -> None:
+        if (path := written.lower()) not in self.queues:
             self._notes.add("limits were left out, since these configured queues are not in the dump", path)
             return
+        if written != path:
+            self._notes.add("YuniKorn never enforces limits where the path has a capital letter, in", written)
         with at(f"config: limits of {path}"):
-            configs = [_as_configured(limit) for limit in limits]
-        self.queues[path]["limits"] = queue_settings.owner_limits(configs, path, self._notes)
-        self.limits.of_owners[path] = queue_settings.application_limits(configs)
+            self.queues[path]["limits"] = settings.owner_limits(list(map(_as_configured, limits)), written)
+
+
+def _policies(queue: DumpedQueue) -> dict[str, Any]:
+    """The flags are the values in force. 1.6 has only the properties, with the inherited ones merged in."""
+    fields = settings.policies(label_set(queue.properties))
+    if queue.preemption_enabled is not None:
+        enabled = "fence" if queue.is_preemption_fence else "default"
+        fields["preemption"] = enabled if queue.preemption_enabled else "disabled"
+    # A parent shows the default delay, whatever it passes on to its children.
+    if queue.preemption_delay and not queue.children:
+        fields["preemption_delay"] = parse_duration(queue.preemption_delay)
+    if queue.quota_preemption_delay:
+        fields["quota_preemption_delay"] = parse_duration(queue.quota_preemption_delay)
+    if queue.is_priority_fence is not None:
+        fields["priority_policy"] = "fence" if queue.is_priority_fence else "default"
+    if queue.priority_offset is not None:
+        fields["priority_offset"] = queue.priority_offset
+    return fields
 
 
 def _as_configured(limit: ConfiguredLimit) -> LimitConfig:
@@ -105,7 +102,7 @@ def _as_configured(limit: ConfiguredLimit) -> LimitConfig:
 
 def _walk(queues: Iterable[ConfiguredQueue], prefix: str) -> Iterator[tuple[str, ConfiguredQueue]]:
     for queue in queues:
-        path = prefix + queue.name.lower()
+        path = prefix + queue.name
         yield path, queue
         yield from _walk(queue.queues, f"{path}.")
 

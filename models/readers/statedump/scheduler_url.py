@@ -5,11 +5,13 @@ import re
 import ssl
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from http import HTTPStatus
 
 import httpx
 
 from preemption_planner.models.errors import InputError, ServerError, quoted
+from preemption_planner.models.readers.retrying import waited_as_asked
 from preemption_planner.models.readers.text.documents import Location, gathered, text_of
 
 TOKEN_VARIABLE = "YUNIKORN_TOKEN"
@@ -51,15 +53,24 @@ def fetch(url: str, ca_file: Location | None) -> str:
             headers=headers, timeout=TIMEOUT, verify=_trust(ca_file), follow_redirects=True
         ) as client:
             for address in addresses:
-                with client.stream("GET", address) as reply:
+                with closing(_reply(client, address)) as reply:
                     if reply.status_code != HTTPStatus.NOT_FOUND:
                         return _text(reply, shown(str(address)))
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
         raise ServerError(without_token(f"{shown(url)}: {_cause(error)}")) from None
     paths = " or ".join(address.path for address in addresses)
     raise ServerError(
-        f"{shown(url)}: has nothing at {paths} (404); is this the scheduler's REST port, usually 9080?"
+        f"{shown(url)}: has nothing at {paths} (404); forward the scheduler's own port, 9080, since the "
+        "web UI and the Helm chart's Ingress do not serve dumps"
     )
+
+
+def _reply(client: httpx.Client, address: httpx.URL, retries: int = 0) -> httpx.Response:
+    reply = client.send(client.build_request("GET", address), stream=True)
+    if not waited_as_asked(reply.status_code, reply.headers.get("Retry-After"), retries):
+        return reply
+    reply.close()
+    return _reply(client, address, retries + 1)
 
 
 def _addresses(url: httpx.URL) -> list[httpx.URL]:

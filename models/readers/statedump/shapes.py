@@ -3,11 +3,11 @@
 # msgspec makes a new `{}` for each instance.
 # ruff: noqa: RUF012
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 
-from preemption_planner.models.readers.kubernetes.shapes import NodeChoice, Tagged, TaintSpec, Texts
+from preemption_planner.models.readers.kubernetes.shapes import NodeChoice, Started, Tagged, TaintSpec, Texts
 from preemption_planner.models.readers.text.shapes import Shape
 
 # In the scheduler's units: millicores of `vcore`, and whole units of the rest.
@@ -20,6 +20,12 @@ class Partition(Shape):
     name: str
     preemption_enabled: bool | None = None
     quota_preemption_enabled: bool | None = None
+
+
+class Logged(Shape):
+    message: str = ""
+    last_occurrence: Nanoseconds = 0
+    count: Annotated[int, msgspec.Meta(ge=0)] = 1
 
 
 class Entry(Shape):
@@ -39,6 +45,7 @@ class Entry(Shape):
     triggered_preemption: bool = False
     placeholder: bool = False
     task_group_name: str = ""
+    allocation_log: tuple[Logged, ...] = ()
 
 
 class Placeholders(Shape):
@@ -46,6 +53,7 @@ class Placeholders(Shape):
     count: int = 0
     replaced: int = 0
     timedout: int = 0
+    min_resource: Resource | None = None
 
 
 class Application(Shape):
@@ -91,6 +99,7 @@ class DumpedQueue(Shape):
 
     queuename: str
     partition: str = ""
+    status: str = ""
     is_managed: bool = True
     max_resource: Resource = {}
     guaranteed_resource: Resource = {}
@@ -98,6 +107,7 @@ class DumpedQueue(Shape):
     preemption_enabled: bool | None = None
     is_preemption_fence: bool | None = None
     preemption_delay: str | None = None
+    quota_preemption_delay: str | None = None
     is_priority_fence: bool | None = None
     priority_offset: int | None = None
     max_running_apps: int = 0
@@ -121,6 +131,8 @@ class CachedPod(NodeChoice):
     annotations: Texts = {}
     priority_class_name: str = ""
     preemption_policy: str = ""
+    deletion_timestamp: Any = None
+    status: Started | None = None
 
 
 class CachedNode(Shape):

@@ -21,6 +21,8 @@ MOST_COMPRESSION = 300
 _CHUNK = 2**20
 
 _JSON_START = re.compile(r"\s*(?:[{\[]|/[/*])")
+# `kubectl cluster-info dump` writes the pods' logs between its lists.
+_GAP = re.compile(r"(?:[\s\ufeff]++|==== START logs (?s:.*?)==== END logs .*)*+")
 _MARKUP_START = re.compile(r"\s*<(?!<)")
 _STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
 _COMMENT = re.compile(_STRING + r"|(?://|#)[^\n]*|/\*[\s\S]*?(?:\*/|\Z)")
@@ -40,7 +42,7 @@ def read_document(location: Location) -> object:
 
 
 def parse_document(data: bytes, source: str) -> object:
-    """`source` names the data in messages. Several YAML documents become a list."""
+    """`source` names the data in messages. Several documents become a list."""
     return parse_text(text_of(data, source), source)
 
 
@@ -73,6 +75,8 @@ def _refuse_size(size: int, most: int, source: str) -> None:
 def text_of(data: bytes | bytearray, source: str) -> str:
     if data.startswith(b"\x1f\x8b"):
         data = _unpacked(data, source)
+    if data[257:262] == b"ustar":
+        raise InputError(f"{source}: is a tar archive; unpack it, and give the folder")
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
@@ -138,7 +142,16 @@ def _blanked(match: re.Match[str]) -> str:
 
 
 def _strict_json(text: str) -> object:
-    document = json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_not_a_number)
+    """Several objects, one after another, become a list."""
+    decode = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_constant=_not_a_number).raw_decode
+    document, end = decode(text, _after_gap(text, 0))
+    parts = [document]
+    while (end := _after_gap(text, end)) < len(text):
+        if text[end] != "{" or not isinstance(document, dict):
+            raise json.JSONDecodeError("Extra data", text, end)
+        part, end = decode(text, end)
+        parts.append(part)
+    document = parts if len(parts) > 1 else document
     level = [document]
     for _ in range(DEEPEST + 1):
         # The values inside all of these lists and mappings, at the speed of C.
@@ -146,6 +159,10 @@ def _strict_json(text: str) -> object:
         if not level:
             return document
     raise ValueError(TOO_DEEP)
+
+
+def _after_gap(text: str, start: int) -> int:
+    return gap.end() if (gap := _GAP.match(text, start)) else start
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

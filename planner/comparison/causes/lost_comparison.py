@@ -47,7 +47,8 @@ class LostComparison:
     faults: Sequence[Fault]
 
     def _pods(self, plan: Plan) -> list[Allocation]:
-        return [pod for v in (*plan.victims, *plan.collateral) if (pod := self.state.allocation(v.id))]
+        dead = (victim for victim in (*plan.victims, *plan.collateral) if not victim.terminating)
+        return [pod for victim in dead if (pod := self.state.allocation(victim.id))]
 
     @cached_property
     def victims(self) -> list[Allocation]:

@@ -44,6 +44,8 @@ class Quirk(_Documented):
     ONE_ASK_AT_A_TIME = "one-ask-at-a-time"
     EARLIER_WINNER = "earlier-winner"
     OTHER_OBJECTIVE = "other-objective"
+    OLDER_RELEASE = "older-release"
+    TERMINATING_IGNORED = "terminating-ignored"
     NO_GANGS = "no-gangs"
     NO_BUDGETS = "no-budgets"
     NO_USER_SHARING = "no-user-sharing"

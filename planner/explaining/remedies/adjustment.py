@@ -24,6 +24,7 @@ class Family(IntEnum):
     USER_LIMIT = auto()
     SHARE = auto()
     APPLICATION_LIMIT = auto()
+    RESUBMIT = auto()
     MAY_PREEMPT = auto()
     PARTITION_SWITCH = auto()
     FENCE = auto()
@@ -38,6 +39,7 @@ class Family(IntEnum):
     SHRINK = auto()
     ADD_ROOM = auto()
     REMOVE_PINNED = auto()
+    BY_OTHER_MEANS = auto()
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +65,11 @@ Values = Mapping[Adjustment, int]
 def switch(
     family: Family, words: str, section: Section, names: Iterable[str], path: Sequence[str], value: JsonValue
 ) -> Adjustment:
-    edit = Edit(section=section, names=list(names), path=list(path), value=value)
-    return Adjustment(family, words, lambda _: [edit])
+    return fixed(family, words, [Edit(section=section, names=list(names), path=list(path), value=value)])
+
+
+def fixed(family: Family, words: str, edits: Sequence[Edit]) -> Adjustment:
+    return Adjustment(family, words, lambda _: edits)
 
 
 def exactly(kind: str, amount: int) -> str:

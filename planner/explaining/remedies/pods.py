@@ -9,6 +9,7 @@ from preemption_planner.explaining.remedies.adjustment import (
     Adjustment,
     Family,
     beside_today,
+    fixed,
     grain_of,
     switch,
 )
@@ -16,6 +17,8 @@ from preemption_planner.models.amounts import counted, spell
 from preemption_planner.models.edits import APPEND, Edit
 from preemption_planner.models.entries import Ask
 from preemption_planner.models.index.state import ClusterState
+from preemption_planner.models.policy.application_limits import limits_reached, slots_left
+from preemption_planner.models.policy.consistency import APPLICATIONS
 from preemption_planner.models.policy.questions import is_one_gang
 from preemption_planner.models.policy.scope import RESERVATION_GRACE, wait_left
 from preemption_planner.models.snapshot import lineage
@@ -31,12 +34,7 @@ def for_asks(state: ClusterState, asks: Sequence[Ask]) -> Iterator[Adjustment]:
     it = "the pod" if len(asks) == 1 else "the gang's pods" if is_one_gang(asks) else "the pods"
     yield from _waiting(state, asks)
     for field, value, family, words in (
-        (
-            "over_application_limit",
-            False,
-            Family.APPLICATION_LIMIT,
-            "raise maxapplications to admit its application",
-        ),
+        ("rejected", None, Family.RESUBMIT, "submit the application anew, to a queue that accepts it"),
         (
             "may_preempt",
             True,
@@ -47,6 +45,7 @@ def for_asks(state: ClusterState, asks: Sequence[Ask]) -> Iterator[Adjustment]:
     ):
         if names := [ask.id for ask in asks if getattr(ask, field) != value]:
             yield switch(family, words, "asks", names, [field], value)
+    yield from _application_limits(state, asks)
     yield from _priority(state, asks, it)
     for kind in dict.fromkeys(kind for ask in asks for kind in ask.resources if kind != "pods"):
         yield from _shrinking(state, asks, kind, it)
@@ -86,6 +85,25 @@ def _waiting(state: ClusterState, asks: Sequence[Ask]) -> Iterator[Adjustment]:
     if leaving := [pod.id for pod in marked if pod.node in nodes or capped.intersection(lineage(pod.queue))]:
         words = f"wait for the {counted(len(leaving), 'pod')} marked as preempted to leave"
         yield switch(Family.VICTIMS_LEAVE, words, "allocations", leaving, [], None)
+
+
+def _application_limits(state: ClusterState, asks: Sequence[Ask]) -> Iterator[Adjustment]:
+    marked = [ask.id for ask in asks if ask.over_application_limit]
+    words = "raise maxapplications to admit its application"
+    unmark = switch(Family.APPLICATION_LIMIT, words, "asks", marked, ["over_application_limit"], False)
+    reached = dict.fromkeys(limit for ask in asks for limit in limits_reached(state, ask))
+    if marked and not reached:
+        yield unmark
+    for limit in reached:
+        within: list[str | int] = (
+            ["limits", state.tree[limit.queue].limits.index(limit.owner.limit)] if limit.owner else []
+        )
+        most = limit.most - slots_left(state, limit) + 1
+        edit = Edit(
+            section="queues", names=[limit.queue], path=[*within, APPLICATIONS], value=most, before=limit.most
+        )
+        words = f"raise maxapplications of {limit.title} to {most:,} (now {limit.most:,})"
+        yield fixed(Family.APPLICATION_LIMIT, words, [edit, *(unmark.edits(1) if marked else ())])
 
 
 def _priority(state: ClusterState, asks: Sequence[Ask], it: str) -> Iterator[Adjustment]:

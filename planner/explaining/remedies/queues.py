@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 
 from preemption_planner.explaining.remedies.adjustment import Adjustment, AmountSetting, Family, switch
-from preemption_planner.models.amounts import Amounts, spell_amounts
+from preemption_planner.models.amounts import Amounts, lacking, spell_amounts
 from preemption_planner.models.edits import Edit
 from preemption_planner.models.entries import Ask, Budget
 from preemption_planner.models.index.state import ClusterState
@@ -84,6 +84,17 @@ def _own_guarantee(state: ClusterState, ask: Ask, size: Amounts) -> Iterator[Adj
             yield amount_setting.adjustment(kind, usage + size[kind], usage)
 
 
+def larger_guarantees(state: ClusterState, ask: Ask) -> Iterator[Adjustment]:
+    """Beyond what the rules need: YuniKorn wants room for the victims too, and under every guarantee."""
+    for queue in state.tree.chain(ask.queue):
+        setting = _guarantee(
+            state, Family.OWN_GUARANTEE, f"raise the guarantee of {queue.path} to", queue.path
+        )
+        yield from setting.raised_by(
+            lacking({k: state.capacity.get(k, 0) for k in queue.guaranteed}, queue.guaranteed)
+        )
+
+
 def _floors(state: ClusterState, protected: Iterable[str], wanted: Collection[str]) -> list[Adjustment]:
     """The queues that are furthest above their guarantee come first: they need the least change."""
     found = []
@@ -103,7 +114,7 @@ def _floors(state: ClusterState, protected: Iterable[str], wanted: Collection[st
 def _owner_limits(state: ClusterState, ask: Ask, size: Amounts) -> Iterator[Adjustment]:
     for applied in applied_limits(state, ask):
         path, limit = applied.queue, applied.limit
-        named = applied.holder != "*" and applied.holder in (*limit.users, *limit.groups)
+        named = applied.holder != "*" and applied.holder in getattr(limit, f"{applied.kind}s")
         whom = f"{applied.kind} {applied.holder}" if named else f"every {applied.kind} (*)"
         where: list[str | int] = ["limits", state.tree[path].limits.index(limit), "max"]
         amount_setting = AmountSetting(
@@ -141,4 +152,5 @@ def _budget(budget: Budget) -> Adjustment:
         lambda value: f"{value:,} (now {budget.allowed:,})",
         budget.allowed,
         len(budget.members),
+        kind=budget.name,
     )

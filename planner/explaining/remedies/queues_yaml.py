@@ -1,18 +1,21 @@
 """A remedy's queue settings as the lines of a `queues.yaml`, and what else they would need."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import yaml
 
+from preemption_planner.explaining.remedies.consequences import new_contradictions
 from preemption_planner.models.amounts import CPU, spell
 from preemption_planner.models.edits import Edit
-from preemption_planner.models.entries import Queue
+from preemption_planner.models.entries import Limit, Queue
 from preemption_planner.models.index.queue_tree import QueueTree
-from preemption_planner.models.policy.consistency import contradictions
-from preemption_planner.models.snapshot import lineage
+from preemption_planner.models.policy.consistency import APPLICATIONS
+from preemption_planner.models.readers.queues.config import MISNAMED_CPU
+from preemption_planner.models.readers.queues.settings import PROPERTIES
 
-_PROPERTIES = {"preemption": "preemption.policy", "priority_policy": "priority.policy"}
+_PROPERTIES = {field: key for key, (field, _) in PROPERTIES.items()}
+_TYPES = {CPU: "vcore", MISNAMED_CPU: "cpu"}
 
 
 def queues_yaml(after: QueueTree, edits: Sequence[Edit]) -> str | None:
@@ -22,7 +25,7 @@ def queues_yaml(after: QueueTree, edits: Sequence[Edit]) -> str | None:
         if edit.path == ["preemption_enabled"]:
             partition["preemption"] = {"enabled": True}
         elif edit.section == "queues" and edit.path[0] != "user_sharing":
-            _write(_entry(partition, edit.names[0]), after[edit.names[0]], edit)
+            _write(_entry(partition, edit.names[0]), after, edit.names[0], str(edit.path[0]))
     return yaml.safe_dump(partition, sort_keys=False) if partition else None
 
 
@@ -37,19 +40,33 @@ def _entry(partition: dict[str, Any], path: str) -> dict[str, Any]:
 
 
 def _resources(amounts: Mapping[str, int]) -> dict[str, int | str]:
-    return {"vcore" if kind == CPU else kind: spell(kind, amount) for kind, amount in amounts.items()}
+    return {_TYPES.get(kind, kind): spell(kind, amount) for kind, amount in amounts.items()}
 
 
-def _write(entry: dict[str, Any], queue: Queue, edit: Edit) -> None:
-    field = str(edit.path[0])
-    if field in _PROPERTIES:
-        entry.setdefault("properties", {})[_PROPERTIES[field]] = edit.value
+def _limit(limit: Limit) -> dict[str, Any]:
+    fields = {"users": list(limit.users), "groups": list(limit.groups), "maxresources": _resources(limit.max)}
+    return {
+        key: value for key, value in (fields | {"maxapplications": limit.max_applications}).items() if value
+    }
+
+
+def _write(entry: dict[str, Any], tree: QueueTree, path: str, field: str) -> None:
+    queue = tree[path]
+    if field == "dynamic":
+        # Once it is listed it keeps nothing of its template, and inherits its parent's properties.
+        entry |= {"parent": True} if tree.children[path] else {}
+        for own in ("guaranteed", "max", APPLICATIONS, *_PROPERTIES):
+            if getattr(queue, own) != Queue.model_fields[own].default or own == "application_sort":
+                _write(entry, tree, path, own)
+    elif field in _PROPERTIES:
+        value = getattr(queue, field)
+        entry.setdefault("properties", {})[_PROPERTIES[field]] = (
+            f"{value}s" if "delay" in field else str(value)
+        )
     elif field == "limits":
-        limit = queue.limits[int(edit.path[1])]
-        owners = {key: list(names) for key in ("users", "groups") if (names := getattr(limit, key))}
-        written = owners | {"maxresources": _resources(limit.max)}
-        if written not in entry.setdefault("limits", []):
-            entry["limits"].append(written)
+        entry["limits"] = list(map(_limit, queue.limits))
+    elif field == APPLICATIONS:
+        entry["maxapplications"] = queue.max_applications
     else:
         entry.setdefault("resources", {})[field] = _resources(getattr(queue, field))
 
@@ -57,18 +74,12 @@ def _write(entry: dict[str, Any], queue: Queue, edit: Edit) -> None:
 def caveats(before: QueueTree, after: QueueTree, edits: Sequence[Edit]) -> list[str]:
     changed = [edit for edit in edits if edit.section == "queues"]
     notes = [
-        f"`{edit.path[0]}` of {edit.names[0]} comes from its namespace's annotations; change it there"
+        f"{edit.names[0]} takes its limits from its namespace's annotations: change them there, or list it"
         for edit in changed
-        if edit.path[0] in before[edit.names[0]].from_namespace
+        if edit.path[0] in ("guaranteed", "max", APPLICATIONS) and before[edit.names[0]].from_namespace
     ]
-    for path in dict.fromkeys(above for edit in changed for above in lineage(edit.names[0])):
-        if not any(_contradictions(before, path)):
-            notes += (
-                f"YuniKorn will refuse this until {path} is changed to match: {fault}"
-                for fault in _contradictions(after, path)
-            )
+    notes += (
+        f"YuniKorn will refuse this until {fault.bounding} is changed too: in {fault.queue}, {fault.message}"
+        for fault in (new_contradictions(before, after) if changed else ())
+    )
     return list(dict.fromkeys(notes))
-
-
-def _contradictions(tree: QueueTree, path: str) -> Iterator[str]:
-    return contradictions(tree[path], (tree[child] for child in tree.children[path]), tree.chain(path)[1:])

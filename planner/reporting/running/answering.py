@@ -12,27 +12,32 @@ from preemption_planner.explaining.wording import subject
 from preemption_planner.heuristics.protocol import Heuristic
 from preemption_planner.models.errors import PlannerError
 from preemption_planner.models.index.state import ClusterState, state_of
-from preemption_planner.models.plan import Comparison, Result
+from preemption_planner.models.plan import Comparison, LostWork, Result
 from preemption_planner.models.policy.questions import open_questions, pose
 from preemption_planner.models.question import Question
 from preemption_planner.models.readers.loading import load
 from preemption_planner.models.rewind import rewind
 from preemption_planner.planning.optimal import best_plan
+from preemption_planner.planning.plan_builder import lost_work_of, running
 from preemption_planner.planning.request import Request, request_for
-from preemption_planner.reporting.harm import harm_of
+from preemption_planner.reporting.harm import harm_of, lost
 from preemption_planner.reporting.results import LOSSES, BadCase, CaseResult
 from preemption_planner.reporting.running.settings import Settings
 from preemption_planner.reporting.scene import scene_of
 
 
 class Answer(Result):
-    """`scene` is JSON. Only losses have one, and only the worst of them are ever read."""
+    """`scene` is JSON. Only losses have one, and only the worst of them are ever read.
+
+    Where a snapshot has several questions, `work` is what each victim of either plan would lose.
+    """
 
     result: CaseResult
     title: str
     heuristic_seconds: float = 0
     optimal_seconds: float = 0
     scene: str | None = None
+    work: dict[str, LostWork] = Field(default_factory=dict)
 
 
 class Packed(NamedTuple):
@@ -110,6 +115,11 @@ def _answers(entry: Entry, settings: Settings, heuristics: list[Heuristic]) -> A
                 Answer(
                     result=result,
                     title=title,
+                    work={
+                        pod.id: lost_work_of(state, [pod])
+                        for pod in running(state, [*lost(comparison.heuristic), *lost(comparison.optimal)])
+                        if len(questions) > 1
+                    },
                     heuristic_seconds=seconds,
                     optimal_seconds=optimal_seconds,
                     scene=scene_of(state, comparison).model_dump_json() if is_pictured else None,

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from preemption_planner.comparison.registry import NAMES, WITHOUT_OPTIONS, UserHeuristic, heuristic_for
+from preemption_planner.comparison.user_command import EXEC, UserCommand
 from preemption_planner.heuristics.protocol import Heuristic
 from preemption_planner.models.errors import InputError
 from preemption_planner.models.plan import Objective
@@ -65,7 +66,9 @@ class Settings:
                 raise InputError(
                     "to resume, name the heuristic as module:function, so that a change is noticed"
                 )
-            if choice not in NAMES:
+            if choice.startswith(EXEC):
+                sources.append(_digest_of(UserCommand(choice, {}).files))
+            elif choice not in NAMES:
                 sources.append(_digest_of(_sources_behind(choice.partition(":")[0])))
         stated = replace(self, options=dict(sorted(self.options.items())), time_limit=float(self.time_limit))
         return hashlib.sha256(ascii((stated, own_code(), sources)).encode()).digest()

@@ -15,6 +15,7 @@ from preemption_planner.rules.cost import Key
 from preemption_planner.solver.cpsat.lexicographic import Level, Term, minimise
 from preemption_planner.solver.cpsat.logic import Literal, Load, Logic
 from preemption_planner.solver.deadline import Deadline
+from preemption_planner.solver.joint.applications import limit_applications
 from preemption_planner.solver.joint.problem import AskClass, JointProblem
 
 WORK = 1.0
@@ -32,6 +33,7 @@ class Admission:
         for constrain in (self._gangs, self._room, self._claims, self._quotas):
             deadline.check()
             constrain()
+        limit_applications(self.joint, self.logic, lambda each: [self.placed[each]])
         levels = []
         for rank in self.joint.ranks:
             asks = sum(len(each.asks) for each in self.joint.classes if each.has_rank(rank))

@@ -15,6 +15,7 @@ from preemption_planner.models.index.arrays import Mask, summed
 from preemption_planner.models.index.queue_tree import ROOT
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.plan import Objective, Status
+from preemption_planner.models.policy.application_limits import ApplicationLimit, limits_to_start, slots_left
 from preemption_planner.models.policy.scope import cancelled_by, kept_off_by, noted_priorities
 from preemption_planner.models.policy.shares import sharing_of
 from preemption_planner.models.question import Question
@@ -47,6 +48,7 @@ class AskClass:
         self.joint, self.asks, self.ask = joint, asks, asks[0]
         self.eligibility = AskEligibility(joint.state, self.ask, joint.waived)
         self.may_preempt = joint.may_evict and not self.eligibility.preemption_denied_by
+        self.applications = len({ask.app for ask in asks})
         self.sharing = sharing_of(joint.state, self.ask)
         self.rank = noted_priorities(joint.state.tree, self.ask)[ROOT]
 
@@ -173,6 +175,19 @@ class JointProblem:
             for q in bound
         }
         return {quota: classes for quota, classes in bound.items() if quota.room.exceeded_by(asked[quota])}
+
+    @cached_property
+    def application_slots(self) -> list[tuple[int, list[list[AskClass]]]]:
+        """For each `max_applications` that is tight: its free slots, and each application's classes.
+
+        A class whose asks are each of another application stands alone, and each of its asks takes a slot.
+        """
+        starting: dict[ApplicationLimit, dict[str, list[AskClass]]] = defaultdict(dict)
+        for each in () if Rule.APPLICATION_LIMIT in self.waived else self.placeable:
+            for limit in limits_to_start(self.state, each.ask):
+                starting[limit].setdefault(each.ask.app, []).append(each)
+        slots = ((slots_left(self.state, limit), list(apps.values())) for limit, apps in starting.items())
+        return [(left, apps) for left, apps in slots if sum(app[0].applications for app in apps) > left]
 
     def mates(self, ask_class: AskClass) -> list[AskClass]:
         return self.gangs.get(ask_class.ask.gang_key, [ask_class])

@@ -65,6 +65,14 @@ class Preview:
         self._objective, self._time_limit = objective, time_limit
         self._questions = self._affected(proposal)
 
+    @property
+    def closed_queues(self) -> list[str]:
+        """The leaves that take applications today, and would drain or be gone."""
+        today, proposed = self.today.tree, self.proposed.tree
+        staying = {path.lower() for path in proposed.paths if not proposed[path].draining}
+        leaves = (today[path] for path in today.paths if not today.children[path])
+        return [q.path for q in leaves if not (q.draining or q.dynamic) and q.path.lower() not in staying]
+
     def __len__(self) -> int:
         return len(self._questions)
 

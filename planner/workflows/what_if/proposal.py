@@ -8,8 +8,9 @@ from preemption_planner.models.amounts import Amounts, lacking, parse_amounts, p
 from preemption_planner.models.entries import Ask, Node
 from preemption_planner.models.errors import InputError, quoted, suggestion
 from preemption_planner.models.index.state import state_of
+from preemption_planner.models.policy.application_limits import with_held_back_marked
 from preemption_planner.models.policy.questions import pose
-from preemption_planner.models.readers.queues.config_files import Queues, read_setup
+from preemption_planner.models.readers.queues.config_files import Queues, Setup, read_setup
 from preemption_planner.models.readers.queues.reconfigure import reconfigured
 from preemption_planner.models.readers.statedump.assumed_tolerations import TolerationGuesser
 from preemption_planner.models.readers.text.notes import at
@@ -43,15 +44,21 @@ class Proposal:
     def applied_to(self, snapshot: Snapshot) -> Snapshot:
         setup = None if self.queues is None else read_setup(self.queues)
         if setup:
+            _refuse_if_yunikorn_would(setup)
             snapshot = reconfigured(snapshot, setup, self.partition)
         if self.shrink:
             snapshot = _with_smaller_nodes(snapshot, self.shrink)
         if self.submit is None:
             return snapshot
         with at("submit"):
-            snapshot = _with_new_pods(snapshot, self.submit, limits_known=setup is not None)
-        # Once more, since the new application may be beyond `maxapplications`.
-        return reconfigured(snapshot, setup, self.partition) if setup else snapshot
+            return with_held_back_marked(_with_new_pods(snapshot, self.submit))
+
+
+def _refuse_if_yunikorn_would(setup: Setup) -> None:
+    if faults := [remark for remark in setup.remarks if remark.kind != "ignored"]:
+        more = f"; `lint` lists {len(faults) - 1:,} more" if faults[1:] else ""
+        cause = ": ".join(filter(None, [faults[0].queue, faults[0].message]))
+        raise InputError(f"{setup.source}: YuniKorn would refuse this configuration: {cause}{more}")
 
 
 def _with_smaller_nodes(snapshot: Snapshot, sizes: Mapping[str, Mapping[str, Any]]) -> Snapshot:
@@ -72,7 +79,7 @@ def _shrunk(node: Node, size: Mapping[str, Any]) -> Node:
     return node.model_copy(update={"capacity": capacity, "previous_capacity": node.capacity})
 
 
-def _with_new_pods(snapshot: Snapshot, fields: Mapping[str, Any], *, limits_known: bool) -> Snapshot:
+def _with_new_pods(snapshot: Snapshot, fields: Mapping[str, Any]) -> Snapshot:
     state = state_of(snapshot)
     ask = validate(Ask, {"id": NEW_POD, "app": "new-app", **fields})
     pose(state, queue=ask.queue)
@@ -81,9 +88,11 @@ def _with_new_pods(snapshot: Snapshot, fields: Mapping[str, Any], *, limits_know
         for kind in ask.resources
         if kind not in state.capacity
     ]
-    if not limits_known:
+    if state.tree[ask.queue].dynamic is None:
         warnings.append("assumed that no maxapplications holds the new pod back")
     filled: dict[str, object] = {"gang": ask.gang or (ask.id if ask.count > 1 else None)}
+    if state.tree[ask.queue].draining and ask.app not in state.table.apps[0]:
+        filled["rejected"] = f"{ask.queue} is draining, and takes no new application"
     if "created" not in fields:
         delay = state.tree.delay(ask.queue)
         filled["created"] = int(snapshot.now - delay) - 1

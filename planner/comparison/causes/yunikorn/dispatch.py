@@ -1,6 +1,9 @@
 """Which of YuniKorn's procedures a loss comes from."""
 
+from dataclasses import replace
+
 from preemption_planner.comparison.causes.lost_comparison import LostComparison
+from preemption_planner.comparison.causes.names import Quirk
 from preemption_planner.comparison.causes.yunikorn.blind_spots import gang_mates, shared_leaf, unknown_rule
 from preemption_planner.comparison.causes.yunikorn.excess import why_dearer
 from preemption_planner.comparison.causes.yunikorn.illegal import why_illegal
@@ -10,21 +13,40 @@ from preemption_planner.comparison.causes.yunikorn.missed import (
     reservation_kept,
     why_it_gave_up,
 )
+from preemption_planner.comparison.causes.yunikorn.older_release import release_cause
 from preemption_planner.comparison.causes.yunikorn.one_node import required_node_cause, shrink_cause
 from preemption_planner.comparison.causes.yunikorn.quota import quota_cause
 from preemption_planner.comparison.causes.yunikorn.short import why_too_little
-from preemption_planner.heuristics.yunikorn.trace import Admission, Attempt, NodeSweep, QuotaCut, Turn
+from preemption_planner.heuristics.yunikorn.trace import (
+    Admission,
+    Attempt,
+    NodeSweep,
+    OlderRelease,
+    QuotaCut,
+    Turn,
+)
 from preemption_planner.models.entries import Ask
 from preemption_planner.models.plan import Cause
+from preemption_planner.models.text import listed
 
 
 def yunikorn_cause(loss: LostComparison) -> Cause | None:
     """None if no step of YuniKorn's is to blame, as when no plan at all could have done the job."""
+    if older := loss.decision.step(OlderRelease):
+        latest = older.latest(loss.state)
+        if (latest.status, set(latest.victims)) != (loss.decision.status, set(loss.decision.victims)):
+            return release_cause(loss, older.version, latest)
+        loss = replace(loss, decision=latest)
     question, decision = loss.heuristic.question, loss.decision
     if not any(isinstance(step, Admission | NodeSweep | QuotaCut | Turn) for step in decision.trace):
         return None
     if loss.verdict == "illegal" and (cause := unknown_rule(loss)):
         return cause
+    if loss.optimal.waits_for and (loss.verdict == "excess" or not loss.best):
+        leaving = listed(pod.title for pod in loss.optimal.waits_for)
+        return Quirk.TERMINATING_IGNORED.because(
+            f"does not wait for {leaving} to terminate; {loss.best_plan()}"
+        )
     if question.node is not None and (sweep := decision.step(NodeSweep)):
         return shrink_cause(loss, question.node, sweep)
     if question.queue is not None and (cut := decision.step(QuotaCut)):

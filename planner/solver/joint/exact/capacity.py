@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from preemption_planner.models.rule_names import Rule
 from preemption_planner.rules.constraints import Quota
 from preemption_planner.solver.cpsat.logic import Literal, negated
+from preemption_planner.solver.joint.applications import limit_applications
 from preemption_planner.solver.joint.exact.variables import Eviction, Placement, Variables, asked, freed
 
 
 def constrain_whole_plan(v: Variables) -> None:
     _each_ask_once(v)
     _own_applications(v)
+    limit_applications(v.joint, v.logic, lambda each: [place.placed for place in v.of_class[each]])
     if Rule.ROOM not in v.joint.waived:
         _room(v)
     for quota, bound in v.bound_by.items():
@@ -61,7 +63,7 @@ def _room(v: Variables) -> None:
 
 
 def _quota(v: Variables, quota: Quota, bound: Sequence[Placement]) -> None:
-    """A quota can cover more asks than it binds: a group's total counts users who have their own limit."""
+    """A quota can cover more asks than it binds: a share counts asks that require a node."""
     covered, evictions = v.covered_by(quota), v.lost_in(quota.room.queue, quota.room.user)
     several: Literal = True
     if quota.admits_one:

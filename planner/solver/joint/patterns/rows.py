@@ -121,6 +121,18 @@ def quota_rows(layout: Layout) -> Iterator[Row]:
             yield Row((quota, name), most, rows, -state.table.size(name)[rows] / scale, variables)
 
 
+def application_rows(joint: JointProblem) -> Iterator[Row]:
+    """An application with several asks has a variable that is 1 if any starts."""
+    for number, (left, applications) in enumerate(joint.application_slots):
+        slots = on_asks(joint, ((app[0], 1) for app in applications if app[0].applications > 1))
+        for each in (each for app in applications for each in app if each.applications == 1):
+            slots[started := (Rule.APPLICATION_LIMIT, each.ask.app)] = 1
+            yield Row(
+                (number, each), 0, variables=on_asks(joint, [(each, 1 / len(each.asks))]) | {started: -1}
+            )
+        yield Row((Rule.APPLICATION_LIMIT, number), left, variables=slots)
+
+
 def claim_rows(layout: Layout) -> Iterator[Row]:
     """For plans alone: a bound cannot use them, since asks that fit in free room need no claim."""
     joint, tree = layout.joint, layout.state.tree
@@ -143,7 +155,13 @@ def claim_rows(layout: Layout) -> Iterator[Row]:
 
 def coupling_rows(layout: Layout, evicted: Floats | None = None) -> list[Row]:
     claims = () if layout.relaxed else claim_rows(layout)
-    return [*floor_rows(layout, evicted), *budget_rows(layout), *quota_rows(layout), *claims]
+    return [
+        *floor_rows(layout, evicted),
+        *budget_rows(layout),
+        *quota_rows(layout),
+        *application_rows(layout.joint),
+        *claims,
+    ]
 
 
 def unplaced_row(joint: JointProblem, rank: str | int, most: int = 0) -> Row:

@@ -1,0 +1,1 @@
+"""What YuniKorn refuses in a configuration, and what it accepts but ignores."""

@@ -1,0 +1,27 @@
+"""`lint`: what YuniKorn would refuse or ignore in a queue configuration."""
+
+import click
+
+from preemption_planner.cli.options import format_option
+from preemption_planner.cli.output import print_json
+
+
+@click.command("lint")
+@click.argument("configs", metavar="CONFIG...", nargs=-1, required=True)
+@format_option("table", "json")
+def command(configs: tuple[str, ...], form: str) -> None:
+    """Say what YuniKorn would refuse or silently ignore in queue configurations.
+
+    CONFIG is a queues.yaml, bare or inside a ConfigMap, Helm values or any other wrapper. The exit status
+    is 1 if YuniKorn would refuse one.
+    """
+    from preemption_planner.models.readers.queues.lint import lint
+    from preemption_planner.tables.findings import findings_text
+
+    results = list(map(lint, configs))
+    if form == "json":
+        print_json(results)
+    else:
+        click.echo(findings_text(results))
+    if not all(result.accepted for result in results):
+        raise SystemExit(1)
