@@ -11,19 +11,20 @@ from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.policy.application_limits import is_held_back, limits_reached
 from preemption_planner.models.policy.headroom import Headroom, under_maximums
 from preemption_planner.models.policy.limits import exceeded
+from preemption_planner.models.policy.questions import has_its_room
 from preemption_planner.models.policy.scope import wait_left
 from preemption_planner.models.times import human_duration
 
 
 def settled_early(state: ClusterState, ask: Ask) -> Decision | None:
     """The answer for an ask that never gets as far as looking at nodes."""
+    if has_its_room(ask):
+        return Decision("fits", reason="a placeholder already holds its room")
     if ask.rejected:
         return give_up("rejected", f"the application is rejected, since {ask.rejected}")
     if is_held_back(state, ask):
         full = next((limit.title for limit in limits_reached(state, ask)), ask.queue)
         return give_up("application-limit", f"{full} already runs as many applications as it may")
-    if ask.replaces_placeholder:
-        return Decision("fits", reason="a placeholder already holds its room")
     for applied in exceeded(state, ask):
         over = describe(applied.headroom(state).exceeded_by(ask.resources))
         holder = f"{applied.kind} {applied.holder}".strip()

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from preemption_planner.explaining import wording
 from preemption_planner.explaining.wording import called
 from preemption_planner.models.amounts import counted, describe_size
-from preemption_planner.models.index.state import state_of
+from preemption_planner.models.index.state import ClusterState, state_of
 from preemption_planner.models.plan import Comparison
 from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.models.text import listed, printable
@@ -19,7 +19,7 @@ from preemption_planner.pages import charts, sections
 from preemption_planner.reporting.harm import gravity, harm_of
 from preemption_planner.reporting.results import LOSSES, VERDICTS, CaseResult, HeuristicFigures
 from preemption_planner.reporting.run import Run
-from preemption_planner.reporting.running.answering import Answer, Answers
+from preemption_planner.reporting.running.answering import Answer, Answers, work_by_victim
 from preemption_planner.reporting.scene import Scene, scene_of, victims_shown
 from preemption_planner.reporting.tally import Group, Tally
 from preemption_planner.tables.comparisons import MEANINGS
@@ -134,7 +134,7 @@ def comparisons_page(snapshot: Snapshot, comparisons: Sequence[Comparison]) -> s
         for first, *rest in alike[:MOST_PICTURES]
     ]
     if len(alike) > 1:
-        sentences, drawn = _about_many(results)
+        sentences, drawn = _about_many(state, results)
     else:
         sentences, drawn = _about_one(pictures[0]) if pictures else ([wording.NOTHING_OPEN], [])
     return _render(
@@ -163,10 +163,12 @@ def _about_one(picture: Picture) -> tuple[list[str], list[Chart]]:
     return [f"{picture.title}: {MEANINGS[result.verdict].format(name)}."], drawn
 
 
-def _about_many(results: list[CaseResult]) -> tuple[list[str], list[Chart]]:
+def _about_many(state: ClusterState, results: list[CaseResult]) -> tuple[list[str], list[Chart]]:
     plan, name = results[0].heuristic, wording.scheduler(results[0].heuristic)
     tally = Tally([plan.planner], plan.objective)
-    tally.add(Answers(answers=[Answer(result=result, title="") for result in results]))
+    tally.add(
+        Answers(answers=[Answer(result=each, title="", work=work_by_victim(state, each)) for each in results])
+    )
     summary, lost = tally.summary(), sum(result.verdict in LOSSES for result in results)
     headline = f"{name} loses to the best legal plan on {lost:,} of {len(results):,} questions."
     sentences = [headline, f"The {wording.INDEPENDENT}.", *sections.caveats(summary)]

@@ -49,6 +49,20 @@ def capped(maximum, guaranteed=None):
 
 
 QUIRKS = [
+    (
+        Quirk.OLDER_RELEASE,
+        "missed",
+        BATCH,
+        sketch(4, [pod("a", 1, count=2)], queues=capped(1), release="1.7.0"),
+        "1.7 has no quota preemption",
+    ),
+    (
+        Quirk.TERMINATING_IGNORED,
+        "excess",
+        WEB,
+        sketch(4, [pod("new", 2), pod("leaving", 2, terminating=True)], web(2)),
+        "does not wait for leaving",
+    ),
     (Quirk.CLUSTER_HEADROOM, "missed", WEB, sketch(4, [pod("a", 3)], agent(2)), "1 core short"),
     (
         Quirk.RESERVATION_KEPT,

@@ -12,6 +12,7 @@ from preemption_planner import explain, load, plan
 from preemption_planner.explaining.explanation import SMALLER_CHANGES
 from preemption_planner.explaining.oracle import Oracle
 from preemption_planner.explaining.reasons import BLOCKERS, all_but, reasons_for
+from preemption_planner.explaining.remedies.consequences import consequences
 from preemption_planner.models.amounts import parse_quantity, spell
 from preemption_planner.models.edits import edited
 from preemption_planner.models.index.state import state_of
@@ -52,6 +53,13 @@ def one_unit_less(edit, own_queues):
         yield changed(spell(kind, value + (1 if lowers else -1)))
 
 
+def own_edits(snapshot, remedy):
+    """Without those that only keep the configuration acceptable, which come last."""
+    tree, edits = state_of(snapshot).tree, remedy.edits
+    cuts = (n for n in range(1, len(edits)) if consequences(tree, snapshot, edits[:n]) == edits[n:])
+    return edits[: next(cuts, None)]
+
+
 def assert_explained(snapshot, question, smallest=True):
     why = explain(snapshot, **question)
     rules = [reason.rule for reason in why.reasons]
@@ -62,9 +70,10 @@ def assert_explained(snapshot, question, smallest=True):
     for remedy in why.remedies:
         again = plan(remedy.apply(snapshot), **question)
         assert again.status == remedy.status != "blocked" and again.cost == remedy.cost, remedy.message
-        for edit in remedy.edits if smallest else ():
+        own = own_edits(snapshot, remedy)
+        for edit in own if smallest else ():
             for less in one_unit_less(edit, own_queues):
-                edits = [less if other is edit else other for other in remedy.edits]
+                edits = [less if other is edit else other for other in own]
                 assert is_blocked(edited(snapshot, edits), question), (remedy.message, less)
     return why
 

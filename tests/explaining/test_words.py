@@ -22,11 +22,15 @@ def remedies(found):
     return [remedy.message for remedy in found.remedies]
 
 
+def in_the_configuration(found):
+    return next(remedy for remedy in found.remedies if remedy.queues_yaml)
+
+
 def test_a_claim_is_stated_with_its_numbers_and_the_lines_to_change():
     queues = [queue("prod", 44), queue("batch")]
     found = why(sketch(48, [pod("own", 40, "prod"), pod("etl", 8)], [ask("web", 6)], queues))
     assert reasons(found)["claim"] == "root.prod would use 46 of its 44 guaranteed cores"
-    remedy = found.remedies[0]
+    remedy = in_the_configuration(found)
     assert remedy.message == "raise the guarantee of root.prod to 46 cores (now 44)"
     assert [victim.id for victim in remedy.victims] == ["etl"] and not remedy.caveats
     prod = {"name": "prod", "resources": {"guaranteed": {"vcore": 46}}}
@@ -35,7 +39,7 @@ def test_a_claim_is_stated_with_its_numbers_and_the_lines_to_change():
 
 def test_the_lines_of_a_remedy_load_as_a_configuration_that_unblocks():
     snapshot = load(SPARK / "statedump.json")
-    lines = yaml.safe_load(explain(snapshot, ask="explore-1").remedies[0].queues_yaml)
+    lines = yaml.safe_load(in_the_configuration(explain(snapshot, ask="explore-1")).queues_yaml)
     config = yaml.safe_load((SPARK / "queues.yaml").read_text())
     adhoc = config["partitions"][0]["queues"][0]["queues"][1]["queues"][1]
     adhoc |= lines["queues"][0]["queues"][0]["queues"][0]
@@ -83,10 +87,10 @@ def test_changes_are_combined_where_no_single_one_is_enough():
     assert "wait 20s, and lift the preemption fence on root.prod" in remedies(found)
 
 
-def test_a_remedy_says_when_the_scheduler_would_refuse_the_configuration():
+def test_a_remedy_includes_what_the_scheduler_needs_to_accept_it():
     queues = [queue("org", 2), queue("org.prod", 2), queue("batch")]
-    remedy = why(sketch(4, [pod("etl", 4)], [ask("web", 4, "org.prod")], queues)).remedies[0]
-    assert "root.org" in remedy.caveats[0] and "by 2 cores" in remedy.caveats[0]
+    remedy = in_the_configuration(why(sketch(4, [pod("etl", 4)], [ask("web", 4, "org.prod")], queues)))
+    assert remedy.message.endswith("set the guarantee of root.org to 4 cores") and not remedy.caveats
 
 
 def test_a_gang_is_explained_and_fixed_as_a_whole():

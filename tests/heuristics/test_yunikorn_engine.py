@@ -116,7 +116,12 @@ class TestTies:
     def test_under_a_quota_the_same_clock_hour_is_a_tie(self):
         for gap, warnings in ((60, 1), (3600, 0)):
             pods = [pod("a", 1, created=7200), pod("b", 1, created=7200 + gap)]
-            document = sketch(4, pods, queues=[queue("batch", maximum=1)], quota_preemption_enabled=True)
+            document = sketch(
+                4,
+                pods,
+                queues=[queue("batch", maximum=1, quota_preemption_delay=1, dynamic=False)],
+                quota_preemption_enabled=True,
+            )
             assert len(answer(document, queue="root.batch").warnings) == warnings
 
 

@@ -1,7 +1,7 @@
 """The engine against the answers of the real scheduler."""
 
 import pytest
-from cases import recorded, scenarios
+from cases import lines, recorded, scenarios
 
 from preemption_planner.comparison.registry import heuristic_for
 from preemption_planner.heuristics.yunikorn.queue_preemption import node_choice
@@ -16,7 +16,10 @@ def answer(case, planner="yunikorn"):
 
 
 def differences(planner):
-    cases = [case for case in recorded() if planner in case]
+    older = {
+        line["name"]: {f"yunikorn-{key}": real for key, real in line.items()} for line in lines("releases")
+    }
+    cases = [case for each in recorded() if planner in (case := each | older.get(each["name"], {}))]
     wrong = []
     for case in cases:
         decision, real = answer(case, planner), case[planner]
@@ -33,6 +36,12 @@ def differences(planner):
 def test_every_recorded_answer(monkeypatch, few_nodes):
     monkeypatch.setattr(node_choice, "FEW_NODES", few_nodes)
     assert differences("yunikorn") == (2093, [])
+
+
+@pytest.mark.parametrize("release", ["1.6", "1.7", "1.8"])
+def test_every_recorded_answer_of_an_older_release(monkeypatch, release):
+    monkeypatch.setattr(node_choice, "FEW_NODES", 0 if release == "1.7" else 100)
+    assert differences(f"yunikorn-{release}") == (1900, [])
 
 
 def test_every_recorded_answer_of_the_3501_variant():

@@ -3,6 +3,7 @@
 import random
 
 import numpy as np
+import pytest
 from contended import contended
 
 from preemption_planner.heuristics.yunikorn.engine import YuniKorn
@@ -13,6 +14,7 @@ from preemption_planner.heuristics.yunikorn.queue_preemption.guarantees import T
 from preemption_planner.heuristics.yunikorn.queue_preemption.node_bounds import by_best_score
 from preemption_planner.heuristics.yunikorn.queue_preemption.node_passes import plan_node
 from preemption_planner.heuristics.yunikorn.queue_preemption.trimming import trim
+from preemption_planner.heuristics.yunikorn.releases import LATEST, RELEASES
 from preemption_planner.heuristics.yunikorn.ties import TieOrder
 from preemption_planner.models.index.state import state_of
 from preemption_planner.models.policy.questions import pose
@@ -24,11 +26,15 @@ def cluster(seed, **shape):
     return state, state.asks["ask0"]
 
 
-def test_no_node_beats_its_bound_and_none_with_a_plan_is_dropped():
+@pytest.mark.parametrize("release", [RELEASES["1.7"], LATEST], ids=["1.7", "latest"])
+def test_no_node_beats_its_bound_and_none_with_a_plan_is_dropped(release):
     planned = dropped = 0
     for seed in range(400):
         state, ask = cluster(seed)
-        candidates, full = find_candidates(state, ask, TieOrder.BY_ID), ~state.has_room(ask.resources)
+        candidates, full = (
+            find_candidates(state, ask, release, TieOrder.BY_ID),
+            ~state.has_room(ask.resources),
+        )
         ranked = list(by_best_score(candidates, ask, full))
         assert ranked == sorted(ranked)
         bounds = {node: score for score, node in ranked}
@@ -55,10 +61,12 @@ def test_the_pruned_search_equals_the_full_one_for_asks_in_turn(monkeypatch):
 
 def evicted_after_walking_every_candidate(state, attempt):
     ask, victims = attempt.ask, list(attempt.plan.victims)
-    trial = TrialUsage(state, ask)
+    trial = TrialUsage(state, ask, LATEST)
     for pod in victims:
         trial.remove(pod.queue, pod.resources)
-    for pod in (state.table.rows[row] for row in find_candidates(state, ask, TieOrder.BY_ID).in_order()):
+    for pod in (
+        state.table.rows[row] for row in find_candidates(state, ask, LATEST, TieOrder.BY_ID).in_order()
+    ):
         if pod in attempt.plan.victims or not trial.can_give(pod.queue):
             continue
         trial.remove(pod.queue, pod.resources)

@@ -81,3 +81,16 @@ def test_no_ask_borrows_the_exemptions_of_one_that_requires_its_node():
 def test_the_checker_accepts_exactly_the_legal_plans(about):
     objections = [found for seed in range(100) for found in assert_checker_agrees(Judged(seed, about))]
     assert 0.02 < sum(not objection for objection in objections) / len(objections) < 0.9
+
+
+@pytest.mark.parametrize(
+    ("about", "always"),
+    [
+        *((about, ["terminating"]) for about in ("ask", "node", "queue", "asks")),
+        *((about, ["applications", "limits"]) for about in ("ask", "asks")),
+    ],
+)
+def test_terminating_pods_and_application_limits(about, always):
+    found = [assert_best(Judged(seed, about, always)) for seed in range(100)]
+    assert {plan.status for plan in found} == {"fits", "preempt", "blocked"}
+    assert any(plan.waits_for for plan in found) == ("terminating" in always)

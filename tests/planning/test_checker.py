@@ -46,6 +46,8 @@ BREACHES = [
                       "n1": {"capacity": {"cpu": 4}}, "victims": []}),
     (Rule.QUEUE_MAX, {"queues": [queue("batch", None, 1), PROD], "victims": [], "plan": OVERFULL}),
     (Rule.APPLICATION_LIMIT, {"web": {"over_application_limit": True}}),
+    (Rule.APPLICATION_LIMIT, {"queues": [queue("batch"), PROD, {"path": "root", "max_applications": 1}]}),
+    (Rule.REJECTED, {"web": {"rejected": "its gang is larger than its queue's max"}}),
     (Rule.USER_LIMIT, {"queues": limited(users=["*"])}),
     (Rule.USER_LIMIT, {"queues": limited(groups=["dev"]), "web": {"user": "ann", "groups": ["dev"]}}),
     (Rule.USER_SHARE, {"queues": [queue("batch"), SHARED], "pods": [pod("own", 1, "prod", "n2")]}),

@@ -67,7 +67,7 @@ TOWER = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in rang
         (b'{"a": 1, "a": 2}', "'a' is given twice"),
         (b"a: 1\nb: 2\na: 3\n", "line 3: the key 'a' is given twice"),
         (b'{"a": 1\n "b": 2}', "line 2, column 2: not valid JSON"),
-        (b'{"a": 1} {"a": 2}', "more follows"),
+        (b'{"a": 1} and so on', "more follows"),
         (b'{"a": NaN}', "NaN"),
         (b"a: [1, 2", "is cut off"),
         (b"a: 1\n b: 2\n", "line 2"),

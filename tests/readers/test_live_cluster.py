@@ -70,3 +70,22 @@ def test_without_the_extra_it_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "kubernetes", None)
     with pytest.raises(InputError, match=r"preemption-planner\[kubernetes\]"):
         load("kube://")
+
+
+def test_a_throttled_request_is_made_again(kubeconfig):
+    nodes = iter([(429, b"{}", {"Retry-After": "0"}), page([node()])])
+    with replaying(lambda path: next(nodes) if "/nodes" in path else page([])) as (url, _):
+        kubeconfig(url)
+        assert len(load("kube://", queues="default").nodes) == 1
+
+
+def test_nothing_is_sent_if_the_credential_plugin_fails(kubeconfig):
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": sys.executable}
+    plugin["args"] = ["-c", "import sys; sys.exit('sign in again')"]
+    with replaying(lambda _: page([])) as (url, seen):
+        path = kubeconfig(url)
+        users = [{"name": "test", "user": {"exec": plugin}}]
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"users": users}))
+        with pytest.raises(ServerError, match="credential plugin.*sign in again"):
+            load("kube://")
+    assert not seen

@@ -92,7 +92,7 @@ TEMPLATE = {
     [
         ({}, 1000, 5000),
         ({"quota": '{"cpu": "2.5"}', "max.cpu": "3", "guaranteed": '{"cpu": "2"}'}, 2000, 2500),
-        ({"max.cpu": "3"}, 1000, 3000),
+        ({"max.cpu": "3"}, None, 3000),
         ({"quota": "cpu: 2"}, 1000, 5000),
     ],
 )
@@ -104,7 +104,7 @@ def test_dynamic_queues_take_the_nearest_template_and_then_their_namespaces_quot
     tree = state_of(cluster(namespace, pod("p", queue="root.teams.x"), pod("q"), queues=queues)).tree
     dynamic = tree["root.teams.x"]
     assert (dynamic.guaranteed, dynamic.max, dynamic.preemption_delay) == (
-        {"cpu": guaranteed},
+        {"cpu": guaranteed} if guaranteed else {},
         {"cpu": maximum},
         5,
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 from cases import SPARK, statedumps
-from kube import Y, cluster, config, config_map, listing, named, pod, warned
+from kube import cluster, config, config_map, listing, pod, warned
 
 from preemption_planner.models.errors import InputError
 from preemption_planner.models.index.state import state_of
@@ -164,13 +164,13 @@ def test_a_removed_queue_drains_with_its_pods_and_settings():
     today = load(SPARK / "statedump.json")
     proposed = load(today, queues=config({"name": "prod", "queues": [{"name": "web"}]}, "system"))
     state = state_of(proposed)
-    assert state.tree["root.data.etl"] == state_of(today).tree["root.data.etl"]
+    assert state.tree["root.data.etl"] == state_of(today).tree["root.data.etl"].replace(draining=True)
     assert state.held["root.prod"] == state_of(today).held["root.prod"] == state.held["root.prod.@pods@"]
     assert warned(proposed, "drain", "root.data.adhoc") and warned(proposed, "children and pods", "root.prod")
     assert load(proposed.to_native()) == proposed
 
 
-def test_a_proposed_template_reaches_dynamic_queues_but_not_a_namespaces_quota():
+def test_a_proposed_template_does_not_reach_a_dynamic_queue_that_exists():
     def templated(cores):
         amounts = {"max": {"vcore": cores}, "guaranteed": {"vcore": cores}}
         return config(
@@ -178,10 +178,10 @@ def test_a_proposed_template_reaches_dynamic_queues_but_not_a_namespaces_quota()
             root={"childtemplate": {"resources": amounts}},
         )
 
-    today = cluster(named("Namespace", "team", {Y + "namespace.max.cpu": "7"}), pod("p"), queues=templated(1))
+    today = cluster(pod("p"), queues=templated(1))
     assert load(today, queues=templated(1)) == today
-    queue = state_of(load(today, queues=templated(2))).tree["root.team"]
-    assert (queue.guaranteed, queue.max) == ({"cpu": 2000}, {"cpu": 7000})
+    proposed = load(today, queues=templated(2))
+    assert proposed.queues == today.queues and warned(proposed, "template", "root.team")
 
 
 def test_application_limits_follow_the_proposal():

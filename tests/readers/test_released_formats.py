@@ -51,8 +51,13 @@ def test_plans_open_whole_and_are_still_legal():
 def test_commands_give_the_same_json_but_for_wording(command, file):
     (path,) = FORMAT_1.glob(f"{file}.json*")
     printed = CliRunner().invoke(cli, [command, str(path), "--format", "json"]).stdout
-    old = written(f"{command}.json.gz")
-    assert not lost(json.loads(printed), old, PROSE - {"summary"} if command == "report" else PROSE)
+    new, old = json.loads(printed), written(f"{command}.json.gz")
+    for result, before in zip(new["results"], old["results"], strict=True):
+        # Remedies may be added, and those that YuniKorn would act on go first.
+        if "remedies" in before:
+            by_change = {str(remedy["edits"][0]): remedy for remedy in result["remedies"]}
+            result["remedies"] = [by_change[str(remedy["edits"][0])] for remedy in before["remedies"]]
+    assert not lost(new, old, PROSE - {"summary"} if command == "report" else PROSE)
 
 
 def test_every_name_argument_field_and_flag_is_still_there():

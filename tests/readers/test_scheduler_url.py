@@ -1,3 +1,4 @@
+import contextlib
 import gzip
 import socket
 import ssl
@@ -101,3 +102,15 @@ def test_a_bad_url_or_token_is_bad_input(monkeypatch):
     ):
         load(url)
     assert seen == []
+
+
+@pytest.mark.parametrize(
+    ("busy", "header", "requests"),
+    [(2, "0", 3), (1, "Wed, 21 Oct 2015 07:28:00 GMT", 2), (9, "0", 6), (9, "3600", 1), (9, "soon", 1)],
+)
+def test_retry_after_is_honoured_within_limits(busy, header, requests):
+    replies = iter([(429, b"", {"Retry-After": header})] * busy + [(200, DUMP)])
+    outcome = pytest.raises(ServerError, match="429") if busy > 5 else contextlib.nullcontext()
+    with replaying(lambda _: next(replies)) as (url, seen), outcome:
+        load(url)
+    assert len(seen) == requests

@@ -6,6 +6,7 @@ from cases import SPARK, recorded, statedumps
 from kube import Y, by_name, required_affinity, warned
 from statedump_writer import write_statedump
 
+from preemption_planner.api.questions import compare
 from preemption_planner.models.errors import InputError
 from preemption_planner.models.index.state import state_of
 from preemption_planner.models.readers.loading import load
@@ -14,6 +15,11 @@ from preemption_planner.models.readers.loading import load
 @pytest.fixture
 def dump():
     return json.loads((SPARK / "statedump.json").read_text())
+
+
+def assumptions(snapshot):
+    """Its warnings, but for the one that every dump with a pending pod has."""
+    return [warning for warning in snapshot.warnings if "topology spread" not in warning]
 
 
 def app(dump, name):
@@ -47,7 +53,9 @@ def essence(snapshot):
     return {
         "queues": {
             path: (
-                tree[path].model_dump(exclude={"preemption", "preemption_delay"}),
+                tree[path].model_dump(
+                    exclude={"preemption", "preemption_delay", "quota_preemption_delay", "dynamic"}
+                ),
                 tree[path].preemption == "fence",
                 bool(tree.disabled_by(path)),
                 tree.delay(path),
@@ -70,7 +78,7 @@ def test_every_recorded_dump_holds_the_snapshot_that_it_was_made_from():
     originals = {case["name"]: case["snapshot"] for case in recorded()}
     for case in statedumps():
         snapshot = load(case["statedump"])
-        assert snapshot.warnings == ()
+        assert not assumptions(snapshot)
         assert essence(snapshot) == essence(load(originals[case["name"]])), case["name"]
 
 
@@ -167,10 +175,13 @@ def test_foreign_pods_are_added_up_if_the_total_is_unusable(dump, occupied):
     assert load(dump).nodes == clean.nodes
 
 
-@pytest.mark.parametrize(("version", "differs"), [("1.9.2", False), ("1.8.0", True), ("1.90", True)])
-def test_another_release_is_a_warning(dump, version, differs):
+@pytest.mark.parametrize(
+    ("version", "used", "differs"), [("1.9.2", "1.9", False), ("v1.7.0", "1.7", False), ("1.90", "1.9", True)]
+)
+def test_the_dump_names_the_release_and_an_unknown_one_is_a_warning(dump, version, used, differs):
     dump["clusterInfo"][0]["rmBuildInformation"][0]["buildVersion"] = version
-    assert warned(load(dump), version) == differs
+    answer = compare(load(load(dump).to_native()), ask="ranker-1").heuristic
+    assert (answer.release, warned(answer, version)) == (used, differs)
 
 
 def test_dynamic_and_recovery_queues_and_properties_without_flags(dump):
@@ -194,7 +205,7 @@ def test_dynamic_and_recovery_queues_and_properties_without_flags(dump):
         -5,
     )
     assert team.from_namespace == ("max",)
-    assert by_name(snapshot.allocations)["api-1"].queue == "root.@recovery@" and not snapshot.warnings
+    assert by_name(snapshot.allocations)["api-1"].queue == "root.@recovery@" and not assumptions(snapshot)
 
 
 def test_partitions(dump):
@@ -254,7 +265,7 @@ def test_a_queues_application_limit(dump):
         ([{"Users": ["platform"], "MaxApplications": 2}], set()),
         (
             [{"Users": ["platform"], "MaxApplications": 9}, {"Groups": ["users"], "MaxApplications": 2}],
-            {"explore", "log-agent"},
+            {"explore", "log-agent", "ranker", "indexer", "warmup", "cache"},
         ),
     ],
 )
@@ -315,4 +326,4 @@ def test_the_benchmarks_dump_holds_its_cluster(tmp_path):
             for a in snapshot.allocations
         )
 
-    assert facts(again) == facts(original) and len(again.asks) == 6 and not again.warnings
+    assert facts(again) == facts(original) and len(again.asks) == 6 and not assumptions(again)

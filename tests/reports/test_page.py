@@ -104,7 +104,7 @@ def test_the_comparison_page_for_none_one_and_many():
     assert "Nothing to answer" in comparisons_page(snapshot, [])
     assert "on 4 of 6 questions" in comparisons_page(snapshot, every)
     short = compare(snapshot, ask="serving/cache-1")
-    assert "serving/cache-1: YuniKorn evicts too little" in comparisons_page(snapshot, [short])
+    assert "serving/cache-1: YuniKorn 1.9 evicts too little" in comparisons_page(snapshot, [short])
 
 
 def test_gangs_and_unsound_plans_can_be_drawn(rivals):

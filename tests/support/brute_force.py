@@ -15,6 +15,7 @@ POD = {"user": "", "groups": (), "priority": 0, "gang": None}
 FLAGS = ("opt_out", "originator", "won_by_preemption")
 RUNNING = POD | dict.fromkeys((*FLAGS, "pinned", "preempted"), False) | {"execution": "guaranteed"}
 PENDING = POD | {"may_preempt": True, "node_selector": {}, "required_node": None, "reserved_node": None}
+PENDING |= {"rejected": None}
 PENDING |= dict.fromkeys(("triggered_preemption", "replaces_placeholder", "over_application_limit"), False)
 
 
@@ -59,7 +60,10 @@ class Cluster:
         self.now, self.enabled = raw["now"], raw.get("preemption_enabled", True)
         self.queues = {queue["path"]: queue for queue in raw["queues"]}
         self.nodes = {node["id"]: node for node in raw["nodes"]}
-        self.every = self._entries(raw.get("allocations", ()), RUNNING)
+        staying = [
+            pod for pod in raw.get("allocations", ()) if pod.get("preempted") or not pod.get("terminating")
+        ]
+        self.every = self._entries(staying, RUNNING)
         self.held = [pod for pod in self.every if pod.execution == "guaranteed"]
         self.used = [pod for pod in self.held if not pod.preempted]
         self.evictable = [pod for pod in self.used if not pod.pinned]

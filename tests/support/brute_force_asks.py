@@ -3,7 +3,7 @@
 from fractions import Fraction
 from functools import cache
 from itertools import groupby, product
-from math import ceil, floor
+from math import ceil, floor, inf
 
 from brute_force import alike, amounts, lineage, on, subsets, total, under
 
@@ -12,7 +12,11 @@ class Placing:
     def __init__(self, cluster, ids):
         self.cluster = cluster
         asked = {mate for key in ids for mate in cluster.mates(cluster.named[key], cluster.asks)}
-        housed = {ask for ask in asked if ask.replaces_placeholder and not ask.over_application_limit}
+        housed = {
+            ask
+            for ask in asked
+            if ask.replaces_placeholder and not (ask.over_application_limit or ask.rejected)
+        }
         self.asks = [ask for ask in cluster.asks if ask in asked - housed]
         self.alone = len(self.asks) == 1
         for name in ("share", "in_scope", "ripe", "level"):
@@ -72,30 +76,34 @@ class Placing:
             share[kind] = floor(base * Fraction(str(weights.get(user, 1))))
         return share
 
+    def tracked(self, pod):
+        for path in pod.lineage:
+            named = [g for limit in self.cluster.setting(path, "limits", ()) for g in limit.get("groups", ())]
+            for group in sorted(named, key=lambda group: group == "*"):
+                if group == "*" or group in (pod.groups or [pod.user]):
+                    return group
+        return None
+
     def limits(self, ask):
-        """Each limit that binds the ask: its queue, its amounts, and a test of who counts towards it."""
-        stated = [(q, limit) for q in ask.lineage for limit in self.cluster.setting(q, "limits", ())]
+        """Each limit that binds the ask: its queue, its entry, and a test of who counts towards it."""
+        group = self.tracked(ask)
         for path in ask.lineage:
-            here = [limit for q, limit in stated if q == path]
-            found = [limit for user in (ask.user, "*") for limit in here if user in limit.get("users", ())]
-            if found:
-                yield path, amounts(found[0]["max"]), lambda pod: pod.user == ask.user
-        if any(ask.user in limit.get("users", ()) for _, limit in stated):
-            return
-        for path in ask.lineage:
-            here = [limit for q, limit in stated if q == path]
-            users = {user for limit in here for user in limit.get("users", ())}
-            pairs = [(limit, group) for limit in here for group in limit.get("groups", ())]
-            groups = {group for _, group in pairs}
+            here = self.cluster.setting(path, "limits", ())
+            for limit in [each for user in (ask.user, "*") for each in here if user in each.get("users", ())][
+                :1
+            ]:
+                yield path, limit, lambda pod: pod.user == ask.user
+            for limit in [each for each in here if group in each.get("groups", ())][:1]:
+                yield path, limit, lambda pod: self.tracked(pod) == group
 
-            def unnamed(pod, users=users, groups=groups):
-                return pod.user not in users and groups.isdisjoint(pod.groups)
-
-            for limit, group in sorted(pairs, key=lambda pair: pair[1] == "*"):
-                if group == "*" or group in ask.groups:
-                    counts = unnamed if group == "*" else lambda pod, group=group: group in pod.groups
-                    yield path, amounts(limit["max"]), counts
-                    return
+    def too_many_applications(self, ask, placed):
+        cluster = self.cluster
+        queues = ((path, cluster.queues.get(path, {}), lambda pod: True) for path in ask.lineage)
+        return all(pod.app != ask.app for pod in cluster.held) and any(
+            len({pod.app for pod in under([*cluster.held, *placed], path) if counts(pod)})
+            > entry.get("max_applications", inf)
+            for path, entry, counts in (*queues, *self.limits(ask))
+        )
 
     def ripe(self, ask):
         cluster = self.cluster
@@ -128,7 +136,10 @@ class Placing:
             node = cluster.nodes[key]
             if ask.over_application_limit or not set(cluster.mates(ask, self.asks)) <= placed.keys():
                 return "admission"
-            for path, most, counts in self.limits(ask):
+            if ask.rejected or self.too_many_applications(ask, placed):
+                return "admission"
+            for path, limit, counts in self.limits(ask):
+                most = amounts(limit["max"])
                 pods = [pod for pod in under([*cluster.held, *placed], path) if counts(pod)]
                 if any(total(pods, kind) > most[kind] for kind in most.keys() & ask.size):
                     return "user limit"

@@ -25,8 +25,12 @@ def recorded():
 
 
 @cache
+def lines(name):
+    return _lines(DATA / f"{name}.jsonl.gz")
+
+
 def statedumps():
-    return _lines(DATA / "statedumps.jsonl.gz")
+    return lines("statedumps")
 
 
 @cache

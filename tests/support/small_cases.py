@@ -13,7 +13,8 @@ TREES = (
     ("p.a", "p.b", "q.c", "q.d"),
     ("p.r.a", "p.r.b", "p.c", "d"),
 )
-# Each case switches on a few of these. With all at once nearly everything would be blocked.
+# Each case switches on a few of these; "terminating" and "applications" only on request.
+# With all at once nearly everything would be blocked.
 FEATURES = (
     "floors", "max", "fences", "offsets", "limits", "reservations", "required", "selectors", "flags",
     "immovable", "unripe", "gangs", "ask gangs", "budgets", "shares", "twins", "own apps",
@@ -67,6 +68,7 @@ def _allocations(draw, nodes, count):
         }
         pod |= {flag: True for flag in ("pinned", "preempted") if draw.has("immovable", 0.12)}
         pod |= {"execution": "opportunistic"} if draw.has("immovable", 0.1) else {}
+        pod |= {"terminating": True} if n and draw.has("terminating", 0.3) else {}
         pod |= {"checkpointed": NOW - draw.randint(0, 90)} if draw.random() < 0.2 else {}
         pods.append(pod | ({"gang": draw.choice("ggh")} if draw.has("gangs", 0.7) else {}))
     return apps, pods
@@ -93,6 +95,7 @@ def _asks(draw, apps, nodes, count):
         ask |= {"triggered_preemption": True} if draw.has("unripe", 0.1) else {}
         ask |= {"over_application_limit": True} if draw.has("unripe", 0.04) else {}
         ask |= {"replaces_placeholder": True} if draw.has("unripe", 0.04) else {}
+        ask |= {"rejected": "it is too large"} if draw.has("applications", 0.05) else {}
         ask |= {"node_selector": {"zone": draw.choice("xy")}} if draw.has("selectors", 0.4) else {}
         ask |= {"required_node": draw.choice(nodes)} if draw.has("required", 0.45) else {}
         if draw.has("reservations", 0.4):
@@ -154,6 +157,9 @@ def _queue(draw, path, pods, asks):
         queue["limits"] = [
             who | {"max": draw.near(pods + asks, -5, 0)} for who in draw.sample(whom, draw.randint(1, 2))
         ]
+    for entry in (queue, *queue.get("limits", ())):
+        if draw.has("applications", 0.4):
+            entry["max_applications"] = max(1, len({pod["app"] for pod in pods}) + draw.randint(-1, 2))
     if leaf and draw.has("shares", 0.9 if asks else 0.3):
         queue["user_sharing"] = _sharing(draw, pods)
     return queue

@@ -97,9 +97,9 @@ def test_several_new_pods_start_together_or_not_at_all(count, status):
 def test_a_new_pod_under_a_proposed_configuration():
     submit = {"queue": "root.new", "resources": {"cpu": 4}}
     for limit, status in ((0, "preempt"), (1, "blocked")):
-        proposal = config(
-            "prod", "batch", {"name": "new", "resources": CLAIM}, root={"maxapplications": limit}
-        )
+        leaves = [{"name": "prod"}, {"name": "batch"}, {"name": "new", "resources": CLAIM}]
+        most = {"maxapplications": limit}
+        proposal = config(*(leaf | most for leaf in leaves), root=most)
         assert what_if(full_node(queues()), queues=proposal, submit=submit)[0].after.optimal.status == status
 
 

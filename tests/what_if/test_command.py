@@ -78,3 +78,11 @@ def test_kubernetes_objects_without_their_configuration_need_todays(tmp_path):
 )
 def test_bad_usage(arguments):
     assert run(DUMP, *arguments).exit_code == 2
+
+
+@pytest.mark.parametrize(("effect", "status"), [("over", 1), ("any", 1), ("draining", 0)])
+def test_fail_on_gates_a_proposal(effect, status):
+    proposal = yaml.safe_load((SPARK / "queues.yaml").read_text())
+    proposal["partitions"][0]["queues"][0]["queues"][1]["queues"][0]["resources"]["max"] = {"vcore": 20}
+    assert run(DUMP, "--queues", "-", "--fail-on", effect, input=json.dumps(proposal)).exit_code == status
+    assert run(DUMP, "--queues", SPARK / "queues.yaml", "--fail-on", effect).exit_code == 0

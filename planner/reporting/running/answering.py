@@ -40,6 +40,11 @@ class Answer(Result):
     work: dict[str, LostWork] = Field(default_factory=dict)
 
 
+def work_by_victim(state: ClusterState, comparison: Comparison) -> dict[str, LostWork]:
+    victims = running(state, [*lost(comparison.heuristic), *lost(comparison.optimal)])
+    return {pod.id: lost_work_of(state, [pod]) for pod in victims}
+
+
 class Packed(NamedTuple):
     """An entry's answers as they travel and are stored."""
 
@@ -115,11 +120,7 @@ def _answers(entry: Entry, settings: Settings, heuristics: list[Heuristic]) -> A
                 Answer(
                     result=result,
                     title=title,
-                    work={
-                        pod.id: lost_work_of(state, [pod])
-                        for pod in running(state, [*lost(comparison.heuristic), *lost(comparison.optimal)])
-                        if len(questions) > 1
-                    },
+                    work=work_by_victim(state, comparison) if len(questions) > 1 else {},
                     heuristic_seconds=seconds,
                     optimal_seconds=optimal_seconds,
                     scene=scene_of(state, comparison).model_dump_json() if is_pictured else None,

@@ -30,13 +30,16 @@ class RoomRule(SolverRule):
             most = f"; the most is {describe(short)}" if short else ""
             lead = f"{ask.required_node} is too small" if ask.required_node else f"{scope} is large enough"
             return f"{lead} for {describe_size(size)}, even empty{most}"
+        usable = nodes[state.node_index.usable(ask)[nodes]]
+        which = "the nearest that it may use" if 0 < len(usable) < len(nodes) else "the nearest"
+        nodes = usable if len(usable) else nodes
         nearest = int(nodes[(lacking_on(state, nodes, size) / list(size.values())).sum(axis=1).argmin()])
         name, lacks = state.nodes[nearest].id, lacking(size, state.free_on(nearest, size))
         if ask.required_node:
             return f"{name}, which it requires, lacks {describe(lacks)}"
         if not lacks:
             return f"{describe_size(size)} is free only on nodes such as {name}"
-        return f"{scope} has {describe_size(size)} free; the nearest, {name}, lacks {describe(lacks)}"
+        return f"{scope} has {describe_size(size)} free; {which}, {name}, lacks {describe(lacks)}"
 
 
 RULE = RoomRule()
