@@ -1,6 +1,6 @@
 """The entries of a snapshot: queues, nodes, allocations, asks and budgets."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -101,7 +101,7 @@ class Node(Record):
 
 
 class Pod(Record):
-    """What allocations and asks have in common."""
+    """What allocations and asks have in common. The fields from `runs_for` on matter only over time."""
 
     id: Name
     name: Name | None = None
@@ -115,6 +115,13 @@ class Pod(Record):
     count: Annotated[int, Field(ge=1, le=MOST_PODS)] = 1
     gang: Name | None = None
     labels: Labels = default(NO_LABELS)
+    originator: bool = False
+    opt_out: bool = False
+    runs_for: Duration | None = None
+    grace: Duration = 30
+    restarts: bool = True
+    task_group: Name | None = None
+    placeholder: bool = False
 
     @property
     def title(self) -> str:
@@ -129,8 +136,6 @@ class Pod(Record):
 
 class Allocation(Pod):
     node: Name
-    originator: bool = False
-    opt_out: bool = False
     pinned: bool = False
     preempted: bool = False
     terminating: bool = False
@@ -178,10 +183,10 @@ class Ask(Pod):
             not self.node_affinity or any(term.matches(node.id, node.labels) for term in self.node_affinity)
         )
 
-    def running_on(self, node: str) -> Allocation:
+    def running_on(self, node: str, **fields: Any) -> Allocation:
         """The allocation that it becomes when it starts."""
         shared = {name: getattr(self, name) for name in Pod.model_fields}
-        return Allocation(**shared, node=node, pinned=bool(self.required_node))
+        return Allocation(**shared | {"node": node, "pinned": bool(self.required_node)} | fields)
 
     def repelled_by(self, node: Node) -> list[Taint]:
         """The node's taints that keep it off."""

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from itertools import chain
 from operator import itemgetter
-from typing import Annotated, Any, Self, TypeVar, cast
+from typing import Annotated, Any, Literal, Self, TypeVar, cast
 
 from pydantic import FailFast, field_validator, model_validator
 
@@ -47,7 +47,8 @@ class Snapshot(Record):
     """Once built, every `count` is expanded, every time is stated and every reference is sound.
 
     `release`, the scheduler's version, and `quota_preemption_enabled` are None where the source does not
-    say. `warnings` is what a reader had to assume; every result repeats it.
+    say. `warnings` is what a reader had to assume; every result repeats it. Only a simulation reads
+    `arrivals`, the asks that appear at their `created` time.
     """
 
     format: int = FORMAT
@@ -55,16 +56,18 @@ class Snapshot(Record):
     release: Name | None = None
     preemption_enabled: bool = True
     quota_preemption_enabled: bool | None = None
+    node_sort: Literal["fair", "binpacking"] = "fair"
     warnings: Many[str] = default(())
     queues: Annotated[Many[Queue], FailFast()] = default(())
     nodes: Annotated[Many[Node], FailFast()] = default(())
     allocations: Annotated[Many[Allocation], FailFast()] = default(())
     asks: Annotated[Many[Ask], FailFast()] = default(())
     budgets: Annotated[Many[Budget], FailFast()] = default(())
+    arrivals: Annotated[Many[Ask], FailFast()] = default(())
 
     _format = field_validator("format")(readable_format)
 
-    @field_validator("queues", "nodes", "allocations", "asks", "budgets", mode="before")
+    @field_validator("queues", "nodes", "allocations", "asks", "budgets", "arrivals", mode="before")
     @classmethod
     def _empty_section(cls, value: object) -> object:
         return () if value is None else value
@@ -78,7 +81,7 @@ class Snapshot(Record):
         for what, number, most in (
             (
                 "allocations and asks, counts included",
-                copies + sum(ask.count for ask in self.asks),
+                copies + sum(ask.count for ask in (*self.asks, *self.arrivals)),
                 MOST_PODS,
             ),
             ("nodes", len(self.nodes), MOST_NODES),
@@ -88,17 +91,26 @@ class Snapshot(Record):
                 raise ValueError(f"there are {number:,} {what}; the limit is {most:,}")
         self._check_references({"queue": set(queues), "node": set(hosts)})
         now = self.now
+        if now == UNSTATED and (arriving := {ask.created for ask in self.arrivals} - {UNSTATED}):
+            now = min(arriving)
         if now == UNSTATED:
             times = chain(
                 created, (a.created for a in self.asks), (a.working_since for a in self.allocations)
             )
             now = max((time for time in times if time != UNSTATED), default=0) + HOUR
-        allocations, asks = self.allocations, _expanded(self.asks, now)
+        allocations, asks = self.allocations, _expanded(self.asks, now - HOUR)
+        arrivals = _expanded(self.arrivals, now)
         if copies > len(allocations) or UNSTATED in created:
-            allocations = _expanded(allocations, now)
+            allocations = _expanded(allocations, now - HOUR)
             ids = [allocation.id for allocation in allocations]
-        _refuse_repeats("allocations and asks", "id", [*ids, *(ask.id for ask in asks)])
-        vars(self).update(now=now, allocations=allocations, asks=asks, budgets=self._budgets_of(allocations))
+        _refuse_repeats("allocations and asks", "id", [*ids, *(ask.id for ask in (*asks, *arrivals))])
+        vars(self).update(
+            now=now,
+            allocations=allocations,
+            asks=asks,
+            arrivals=arrivals,
+            budgets=self._budgets_of(allocations),
+        )
         return self
 
     def _check_references(self, named_by_allocations: dict[str, set[str]]) -> None:
@@ -111,17 +123,18 @@ class Snapshot(Record):
         for number, queue in enumerate(self.queues):
             if queue.user_sharing and queue.path in parents:
                 raise ValueError(f"queues[{number}] ({quoted(queue.path)}): user_sharing is for leaf queues")
-        sections: dict[str, Sequence[Pod]] = {"allocations": self.allocations, "asks": self.asks}
         for section, field, known in (
             ("allocations", "queue", leaves),
             ("allocations", "node", nodes),
             ("asks", "queue", leaves),
             ("asks", "required_node", nodes),
             ("asks", "reserved_node", nodes),
+            ("arrivals", "queue", leaves),
+            ("arrivals", "required_node", nodes),
         ):
             if section == "allocations" and named_by_allocations[field] <= known:
                 continue
-            for number, pod in enumerate(sections[section]):
+            for number, pod in enumerate(getattr(self, section)):
                 name = getattr(pod, field)
                 if name is not None and name not in known:
                     cause = _unknown("queue" if field == "queue" else "node", name, known)
@@ -161,7 +174,8 @@ class Snapshot(Record):
             twin._check_references(named)
         except ValueError:
             return super().replace(**changes)
-        is_sound = ids.isdisjoint(ask.id for ask in twin.asks) and len(ids) + len(twin.asks) <= MOST_PODS
+        pending = [ask.id for ask in (*twin.asks, *twin.arrivals)]
+        is_sound = ids.isdisjoint(pending) and len(ids) + len(pending) <= MOST_PODS
         return twin if is_sound else super().replace(**changes)
 
     def _named_by_allocations(self) -> tuple[set[str], dict[str, set[str]]]:
@@ -200,11 +214,11 @@ def _copy_names(name: str, count: int) -> list[str]:
     return [f"{name}-{number}" for number in range(1, count + 1)]
 
 
-def _expanded(entries: Iterable[P], now: float) -> tuple[P, ...]:
+def _expanded(entries: Iterable[P], created: float) -> tuple[P, ...]:
     pods: list[P] = []
     for pod in entries:
         if pod.created == UNSTATED:
-            pod = pod.model_copy(update={"created": now - HOUR})
+            pod = pod.model_copy(update={"created": created})
         if pod.count == 1:
             pods.append(pod)
             continue

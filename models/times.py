@@ -1,6 +1,7 @@
 """Instants and durations, as seconds."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from typing import Annotated
 
@@ -11,6 +12,7 @@ from preemption_planner.models.errors import quoted
 _YEAR_5000 = 95_617_584_000
 _NUMBER = r"(?:\d{1,20}\.?\d{0,20}|\.\d{1,20})"
 _UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_AS_KUBERNETES = re.compile(r"20..-..-..T..:..:..Z")
 _PART = re.compile(rf"({_NUMBER})({'|'.join(_UNITS)})")
 
 
@@ -22,6 +24,10 @@ def parse_time(value: object) -> float:
     """Unix seconds from a number or ISO 8601. A time with no zone is UTC."""
     if type(value) is int and 0 <= value < _YEAR_5000:
         return value
+    # A large cluster has a time in Kubernetes' spelling for every pod.
+    if type(value) is str and _AS_KUBERNETES.fullmatch(value):
+        with suppress(ValueError):
+            return int(datetime.fromisoformat(value).timestamp())
     moment = value
     if isinstance(value, str):
         text = value.strip().upper()

@@ -1,12 +1,13 @@
 """Allocations as arrays, built once and shared by every question about them."""
 
 import copy
+from bisect import bisect
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from preemption_planner.models.amounts import total
+from preemption_planner.models.amounts import Amounts, total
 from preemption_planner.models.entries import Allocation
 from preemption_planner.models.index.arrays import (
     Floats,
@@ -72,6 +73,7 @@ class AllocationTable:
             self._join_gang(row)
         self._sizes, shape, self._totals = coded_sizes(read["resources"], "allocations")
         self.size_number = shape[order]
+        self._added_sizes: dict[Amounts, int] = {}
         self.types = sorted(self._totals)
         self.cache: Cache = {}
 
@@ -100,11 +102,11 @@ class AllocationTable:
             "node": self.nodes.setdefault(pod.node, len(self.nodes)),
             "leaf": self.leaves.setdefault(pod.queue, len(self.leaves)),
             "unit": row,
-            "size_number": len(self._sizes),
+            "size_number": self._added_sizes.setdefault(pod.resources, len(self._sizes)),
         }
         vars(self).update({name: appended(getattr(self, name), value) for name, value in values.items()})
         self.rows.append(pod)
-        self._sizes.append(pod.resources)
+        self._sizes += [pod.resources] * (values["size_number"] == len(self._sizes))
         self._join_gang(row)
         self.row_of[pod.id], self._totals, self.types, self.cache = row, totals, sorted(totals), {}
         return row
@@ -148,12 +150,13 @@ class AllocationTable:
         return self.by_leaf(slice(None)), self.by_leaf(np.flatnonzero(self.arrived_preempted))
 
     @property
-    @cached(1)
     def id_rank(self) -> Ints:
         """Each row's place in the order of ids."""
-        if len(self._id_rank) == len(self):
-            return self._id_rank
-        return inverse(np.argsort([pod.id for pod in self.rows], kind="stable"))
+        if new := sorted((self.rows[row].id, row) for row in range(len(self._id_rank), len(self))):
+            by_id = inverse(self._id_rank)
+            places = [bisect(by_id, key, key=lambda row: self.rows[row].id) for key, _ in new]
+            self._id_rank = inverse(np.insert(by_id, places, [row for _, row in new]))
+        return self._id_rank
 
     @property
     @cached(1)

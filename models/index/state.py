@@ -1,7 +1,7 @@
 """The state of a cluster: who runs where, and what each queue holds."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from operator import attrgetter
 from typing import Self
@@ -170,13 +170,16 @@ class ClusterState:
         marked = (self.table.rows[row] for row in np.flatnonzero(self.preempted).tolist())
         pods += [*(pod.replace(preempted=True) for pod in marked), *self.opportunistic.values()]
         pods += (self.asks[key].running_on(node).replace(pinned=True) for key, node in self.assumed.items())
-        running = {pod.id for pod in pods}
+        members: list[list[str]] = [[] for _ in self.budget_left]
+        for row, numbers in self.budgets_of.items():
+            for number in numbers if self.live[row] or self.preempted[row] else ():
+                members[number].append(self.table.rows[row].id)
         budgets = [
-            budget.replace(allowed=left, members=[key for key in budget.members if key in running])
-            for budget, left in zip(self.source.budgets, self.budget_left, strict=True)
+            budget.replace(allowed=left, members=keys)
+            for budget, left, keys in zip(self.source.budgets, self.budget_left, members, strict=True)
         ]
         asks = [ask for key, ask in self.asks.items() if key not in self.assumed]
-        return self.source.replace(allocations=pods, asks=asks, budgets=budgets)
+        return self.source.replace(now=self.now, allocations=pods, asks=asks, budgets=budgets, arrivals=())
 
     def copy(self) -> Self:
         """A state that can take steps without changing this one."""
@@ -202,8 +205,24 @@ class ClusterState:
             twin.assume(key, node)
         return twin
 
-    def start(self, pod: Allocation) -> None:
-        """A pod begins to run, in place of the pending ask with its id if there is one."""
+    def advance(self, now: float) -> None:
+        self._begin_step()
+        self.now = now
+
+    def submit(self, ask: Ask) -> None:
+        """An ask with no reservation becomes pending."""
+        self._begin_step()
+        self.asks[ask.id] = ask
+
+    def withdraw(self, key: str) -> None:
+        self.cancel(key)
+        self.asks.pop(key, None)
+
+    def start(self, pod: Allocation, budgets: Sequence[int] = ()) -> None:
+        """A pod begins to run, in place of the pending ask with its id if there is one.
+
+        It gives one eviction back to each of the `budgets`, of which it becomes a member.
+        """
         self._begin_step()
         node, leaf = self.node_number.get(pod.node), self.tree.number.get(pod.queue)
         if node is None or leaf is None or self.allocation(pod.id) or pod.id in self.assumed:
@@ -218,8 +237,11 @@ class ClusterState:
             self.live = appended(self.live, not pod.preempted)
             self.preempted = appended(self.preempted, pod.preempted)
             self._account(pod, node, held=1, used=not pod.preempted)
-        self.cancel(pod.id)
-        self.asks.pop(pod.id, None)
+            if budgets:
+                self.budgets_of = self.budgets_of | {len(self.table) - 1: list(budgets)}
+            for number in budgets:
+                self.budget_left[number] += 1
+        self.withdraw(pod.id)
 
     def assume(self, key: str, node: str) -> None:
         """An ask that a plan places holds its room. It gets no row, so the same plan cannot evict it."""

@@ -4,10 +4,12 @@ YuniKorn and the planner's rules agree on all of this.
 """
 
 import math
+from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
-from preemption_planner.models.entries import Ask
+from preemption_planner.models.entries import Ask, Queue
 from preemption_planner.models.index.arrays import Floats
 from preemption_planner.models.index.cache import cached
 from preemption_planner.models.index.queue_tree import ROOT, QueueTree
@@ -60,13 +62,41 @@ def kept_off_by(state: ClusterState, ask: Ask, node: str) -> list[Ask]:
     return [holder for holder in holders if not may_cancel(state, ask, holder)]
 
 
+def passed_up(queue: Queue, priority: int) -> int:
+    """A priority within the queue, as its parent sees it."""
+    return queue.priority_offset + (0 if queue.priority_policy == "fence" else priority)
+
+
 def noted_priorities(tree: QueueTree, ask: Ask) -> dict[str, int]:
     """The ask's priority as each queue from its leaf up sees it."""
     noted, value = {}, ask.priority
     for queue in tree.chain(ask.queue):
-        value = queue.priority_offset + (0 if queue.priority_policy == "fence" else value)
-        noted[queue.path] = value
+        noted[queue.path] = value = passed_up(queue, value)
     return noted
+
+
+def ranks_of(tree: QueueTree, asks: Sequence[Ask]) -> list[tuple[int, ...]]:
+    """Each ask's priority at root, then its place within each priority fence on the way down.
+
+    The first place within a fence is 0, which ties with the asks outside it. Later ones are negative.
+    """
+    inside: list[dict[str, int]] = []
+    rivals: dict[str, set[int]] = defaultdict(set)
+    for ask in asks:
+        seen = zip(tree.chain(ask.queue), (ask.priority, *noted_priorities(tree, ask).values()), strict=False)
+        inside.append({queue.path: value for queue, value in seen if queue.priority_policy == "fence"})
+        for path, value in inside[-1].items():
+            rivals[path].add(value)
+    place = {(path, v): -n for path, vs in rivals.items() for n, v in enumerate(sorted(vs, reverse=True))}
+    depth = max(map(len, inside), default=0)
+    return [
+        (
+            noted_priorities(tree, ask)[ROOT],
+            *map(place.__getitem__, reversed(own.items())),
+            *[0] * (depth - len(own)),
+        )
+        for ask, own in zip(asks, inside, strict=True)
+    ]
 
 
 @cached(1024, key=lambda tree, ask: (tree, (ask.queue, ask.priority)))

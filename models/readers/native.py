@@ -1,8 +1,8 @@
 """The native format."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache, partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import jiter
@@ -37,7 +37,10 @@ def read_native(document: object, now: float | None) -> Snapshot:
     snapshot = validate(Snapshot, stated)
     notes = Notes()
     notes.check_zone(stated.get("now"), "now")
-    for entry in filter(_may_lack_zone, chain(stated.get("allocations") or (), stated.get("asks") or ())):
+    for entry in filter(
+        _may_lack_zone,
+        chain(stated.get("allocations") or (), stated.get("asks") or (), stated.get("arrivals") or ()),
+    ):
         notes.check_zone(entry.get("created"), str(entry["id"]))
         notes.check_zone(entry.get("checkpointed"), str(entry["id"]))
     return notes.added_to(snapshot)
@@ -65,6 +68,15 @@ def prebuilt(sections: Mapping[str, msgspec.Raw], text: str) -> dict[str, Any] |
     except (ValueError, RecursionError):
         return None
     return document if is_cut_out else None
+
+
+def built_in_batches(entries: Iterator[dict[str, Any]]) -> Iterator[Any]:
+    """Allocations from their fields. A faulty batch is left as it is, for the snapshot to name the place."""
+    while batch := list(islice(entries, _BATCH)):
+        try:
+            yield from _built(batch)
+        except ValueError:
+            yield from batch
 
 
 @cache

@@ -34,6 +34,7 @@ _OWN_NAMES = {
     "nodes": {"id": "node"},
     "allocations": {"id": "pod", "name": "title"},
     "asks": {"id": "pod", "name": "title"},
+    "arrivals": {"id": "pod", "name": "title"},
     "budgets": {"name": "budget"},
     "fields": {"key": "field", "values": "node"},
 }
@@ -57,6 +58,7 @@ _KEYWORDS = {
     "effect",
     "from_namespace",
     "application_sort",
+    "node_sort",
 }
 
 
@@ -64,7 +66,7 @@ def anonymize(snapshot: Snapshot) -> Snapshot:
     """Sizes, times, priorities and the shape of the queue tree are kept."""
     document = snapshot.to_native()
     named = {group for queue in snapshot.queues for limit in queue.limits for group in limit.groups}
-    for pod in (*document.get("allocations", ()), *document.get("asks", ())):
+    for pod in (pod for section in ("allocations", "asks", "arrivals") for pod in document.get(section, ())):
         # Users and groups are renamed apart, so a group that goes by the user's name must be stated.
         if "groups" not in pod and pod.get("user") in named:
             pod["groups"] = [pod["user"]]

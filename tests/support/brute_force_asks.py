@@ -277,7 +277,19 @@ class Placing:
         return None
 
     def level(self, ask):
-        return min(dict(self.climb(mate))["root"] for mate in self.cluster.mates(ask, self.asks))
+        return min(map(self.standing, self.cluster.mates(ask, self.asks)))
+
+    def standing(self, ask):
+        """Its priority at root, then how many priorities are above its own inside each priority fence."""
+
+        def inside(pod, path):
+            return [pod.priority, *dict(self.climb(pod)).values()][pod.lineage.index(path)]
+
+        fences = [q for q in reversed(ask.lineage) if self.cluster.setting(q, "priority_policy") == "fence"]
+        above = [
+            -len({inside(o, q) for o in under(self.asks, q) if inside(o, q) > inside(ask, q)}) for q in fences
+        ]
+        return dict(self.climb(ask))["root"], *(above + [0] * 9)[:9]
 
     def rank(self, placed):
         """Larger is better."""

@@ -57,8 +57,10 @@ def attempt_preemption(
     attempt.cancelled = tuple(sorted(key for node in reserved for key in cancelled_by(state, ask, node)))
     nodes = _nodes_for(state, attempt)
     attempt.nodes_considered = int(np.count_nonzero(nodes))
-    plan = choose_node(candidates, ask, nodes, has_headroom=not missing_headroom(state, ask))
-    return _finished(candidates, attempt, plan) if plan else attempt
+    has_headroom = not missing_headroom(state, ask)
+    plan = choose_node(candidates, ask, nodes, has_headroom=has_headroom)
+    # Where the extra victims end is a cause only if they had to make room under a max.
+    return _finished(candidates, attempt, plan, in_full=not has_headroom) if plan else attempt
 
 
 def other_attempts(state: ClusterState, attempt: Attempt, release: Release, ties: TieOrder) -> list[Attempt]:
@@ -67,7 +69,7 @@ def other_attempts(state: ClusterState, attempt: Attempt, release: Release, ties
         return []
     candidates = find_candidates(state, attempt.ask, release, ties)
     plans = racing_plans(candidates, attempt.ask, _nodes_for(state, attempt), attempt.plan)
-    return [_finished(candidates, attempt, plan) for plan in plans]
+    return [_finished(candidates, attempt, plan, in_full=False) for plan in plans]
 
 
 def _nodes_for(state: ClusterState, attempt: Attempt) -> Mask:
@@ -76,8 +78,8 @@ def _nodes_for(state: ClusterState, attempt: Attempt) -> Mask:
     )
 
 
-def _finished(candidates: Candidates, attempt: Attempt, plan: NodePlan) -> Attempt:
-    done = replace(attempt, plan=plan, extras=find_extras(candidates, attempt.ask, plan))
+def _finished(candidates: Candidates, attempt: Attempt, plan: NodePlan, *, in_full: bool) -> Attempt:
+    done = replace(attempt, plan=plan, extras=find_extras(candidates, attempt.ask, plan, in_full=in_full))
     done.evicted = trim(done.ask.resources, done.listed) if done.extras.overdrawn is None else []
     return done
 

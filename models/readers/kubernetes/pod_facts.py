@@ -5,6 +5,7 @@ from typing import Any
 
 from preemption_planner.models.amounts import FrozenMap
 from preemption_planner.models.constraints import AffinityTerm, Requirement, Taint, Toleration
+from preemption_planner.models.errors import InputError
 from preemption_planner.models.readers.kubernetes.shapes import (
     YUNIKORN,
     Expression,
@@ -16,7 +17,7 @@ from preemption_planner.models.readers.kubernetes.shapes import (
     TaintSpec,
     Texts,
 )
-from preemption_planner.models.readers.text.notes import Notes, at
+from preemption_planner.models.readers.text.notes import Notes
 from preemption_planner.models.readers.text.shapes import as_text
 from preemption_planner.models.text import listed
 from preemption_planner.models.times import parse_time
@@ -52,7 +53,7 @@ class LabelSets:
 
 
 def label_set(labels: Texts) -> FrozenMap[str]:
-    return FrozenMap((key, as_text(value)) for key, value in labels.items())
+    return FrozenMap({key: text if type(text) is str else as_text(text) for key, text in labels.items()})
 
 
 def opts_out(pod: Tagged, class_name: str, classes: Mapping[str, Tagged], notes: Notes) -> bool:
@@ -69,8 +70,10 @@ def start_time(status: Started, title: str) -> float | None:
     """Work is lost from here, not from the pod's creation."""
     if status.start_time is None:
         return None
-    with at(f"Pod {title}: startTime"):
+    try:
         return parse_time(status.start_time)
+    except ValueError as error:
+        raise InputError(f"Pod {title}: startTime: {error}") from None
 
 
 def requirements(expressions: Iterable[Expression]) -> tuple[Requirement, ...]:

@@ -131,6 +131,7 @@ class PodSpec(NodeChoice):
     init_containers: tuple[Container, ...] = ()
     resources: Requests | None = None
     overhead: Texts = {}
+    termination_grace_period_seconds: int = 30
     scheduling_gates: tuple[Unread, ...] = ()
     resource_claims: tuple[Unread, ...] = ()
     volumes: tuple[dict[str, Unread | Scalar], ...] = ()

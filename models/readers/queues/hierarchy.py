@@ -32,11 +32,12 @@ class Hierarchy:
         for written, _, config in self.partition.listed():
             self._add(written, config)
 
-    def switches(self) -> dict[str, bool]:
+    def switches(self) -> dict[str, bool | str]:
         preemption = self.partition.preemption
         return {
             "preemption_enabled": preemption.enabled,
             "quota_preemption_enabled": preemption.quotapreemptionenabled,
+            "node_sort": "binpacking" if self.partition.nodesortpolicy.type == "binpacking" else "fair",
         }
 
     def create(self, path: str) -> Queue:

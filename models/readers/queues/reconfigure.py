@@ -21,7 +21,7 @@ def reconfigured(snapshot: Snapshot, setup: Setup, partition: str | None) -> Sna
     notes = Notes()
     hierarchy, tree = Hierarchy(setup, partition, notes), QueueTree(snapshot.queues)
     before = {path.lower(): tree[path] for path in tree.paths}
-    tenants = {pod.queue.lower(): pod for pod in (*snapshot.allocations, *snapshot.asks)}
+    tenants = {pod.queue.lower(): pod for pod in (*snapshot.allocations, *snapshot.asks, *snapshot.arrivals)}
     for path in sorted(tenants.keys() - hierarchy.configured.keys()):
         _carry_over(hierarchy, tree, before[path], tenants[path], notes)
     leaves = homes(tenants, hierarchy.queues, notes)
@@ -43,6 +43,7 @@ def reconfigured(snapshot: Snapshot, setup: Setup, partition: str | None) -> Sna
         **hierarchy.switches(),
         "queues": tuple(queues[path] for path in sorted(queues)),
         "asks": _moved(map(marked, snapshot.asks), leaves),
+        "arrivals": _moved(snapshot.arrivals, leaves),
     }
     # Unmoved allocations keep their indexes.
     if any(leaves[queue.lower()] != queue for queue in {a.queue for a in snapshot.allocations}):

@@ -157,8 +157,9 @@ class _Cluster:
         running: list[Fields] = []
         for pod, created in app.pods:
             fields = self._pod(pod) | shared | ({} if created is None else {"created": created})
+            fields["originator"] = pod.key in originators
             if pod.spec.node_name:
-                running.append(fields | self._running(pod) | {"originator": pod.key in originators})
+                running.append(fields | self._running(pod))
             else:
                 asks.append(fields | self._pending(pod))
         if asks and self._gangs_on:
@@ -230,6 +231,12 @@ class _Cluster:
             "resources": self._size(pod),
             "priority": pod.spec.priority or 0,
             "labels": self._labels.of(pod.metadata.labels),
+            "opt_out": pod_facts.opts_out(
+                pod.metadata, pod.spec.priority_class_name, self._classes, self._notes
+            ),
+            "grace": max(0, pod.spec.termination_grace_period_seconds),
+            "task_group": task_group_of(pod.metadata) or None,
+            "placeholder": is_placeholder(pod.metadata),
         }
 
     def _running(self, pod: KubePod) -> Fields:
@@ -238,9 +245,6 @@ class _Cluster:
             "pinned": bool(_required_node(pod)),
             "terminating": bool(pod.metadata.deletion_timestamp),
             "checkpointed": pod_facts.start_time(pod.status, pod.metadata.title),
-            "opt_out": pod_facts.opts_out(
-                pod.metadata, pod.spec.priority_class_name, self._classes, self._notes
-            ),
         }
 
     def _pending(self, pod: KubePod) -> Fields:

@@ -4,7 +4,7 @@ The scheduler writes the parts one after another while it runs, so they can disa
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from preemption_planner.models.amounts import Amounts, total
@@ -14,6 +14,7 @@ from preemption_planner.models.readers.kubernetes import pod_facts
 from preemption_planner.models.readers.kubernetes.placeholders import hand_over
 from preemption_planner.models.readers.kubernetes.pod_facts import Fields
 from preemption_planner.models.readers.kubernetes.pod_size import ONE_POD
+from preemption_planner.models.readers.native import built_in_batches
 from preemption_planner.models.readers.queues.settings import choose_partition, homes
 from preemption_planner.models.readers.statedump import shapes as dumped
 from preemption_planner.models.readers.statedump.assumed_tolerations import CORDON, TolerationGuesser
@@ -87,13 +88,14 @@ class _Dump:
         self._strays: dict[str, list[Amounts]] = {}
 
     def native(self) -> Fields:
-        allocations = list(self._allocations())
-        asks = list(self._asks(allocations))
+        allocations = list(built_in_batches(self._allocations()))
+        asks = list(self._asks())
         if asks and self._cache:
             self._notes.add(
                 "a dump does not show topology spread, volumes, host ports or resource claims, "
                 "so Kubernetes may refuse a node that we choose"
             )
+        sorting = self._partition.node_sorting_policy
         switch, quota = self._partition.preemption_enabled, self._partition.quota_preemption_enabled
         fields: Fields = {
             "preemption_enabled": self._config.preemption.enabled if switch is None else switch,
@@ -101,9 +103,10 @@ class _Dump:
             if quota is None
             else quota,
             "release": self._release(),
+            "node_sort": "binpacking" if sorting and sorting.type == "binpacking" else "fair",
             "queues": list(self._queues()),
             "nodes": [self._node(node) for node in self._nodes.values()],
-            "allocations": [pod for pod in allocations if pod["id"] not in self._released],
+            "allocations": [pod for pod in allocations if getattr(pod, "id", None) not in self._released],
             "asks": [ask for ask in asks if ask["id"] not in self._released],
         }
         if timestamp := section(self._document, "timestamp", dumped.Nanoseconds, 0.0):
@@ -182,7 +185,12 @@ class _Dump:
                     )
                 elif self._is_new(entry):
                     yield self._pods.allocation(entry, app, entry.node_id)
-        for node in self._nodes.values():
+        if all(key.allocation_key in self._seen for node in self._nodes.values() for key in node.allocations):
+            return
+        parts = section(self._document, "nodes", list[dumped.PartitionEntries], [])
+        for node in (
+            node for part in parts if self._is_ours(part.partition_name) for node in part.nodes_info
+        ):
             for entry in node.allocations:
                 if not self._is_new(entry):
                     continue
@@ -203,14 +211,11 @@ class _Dump:
         self._seen.add(entry.allocation_key)
         return new
 
-    def _asks(self, allocations: Sequence[Fields]) -> Iterator[Fields]:
+    def _asks(self) -> Iterator[Fields]:
         # Older releases write a reservation as `application|ask`.
         reserved = {
             key.rpartition("|")[2]: node.id for node in self._nodes.values() for key in node.reservations
         }
-        running = (
-            {pod["id"]: pod for pod in allocations} if any(a.placeholder_data for a in self._apps) else {}
-        )
         for app in self._apps:
             if app.requests and not app.queue_name:
                 self._notes.add("left out, since these applications have no queue", app.id)
@@ -219,23 +224,21 @@ class _Dump:
             for key, fields in asks.items():
                 fields["reserved_node"] = reserved.pop(key, None)
                 fields["application_running"] = self._counts_as_running(app) and not app.allocations
-            self._mark_task_groups(app, asks, running)
+            self._mark_task_groups(app, asks)
             yield from asks.values()
         for key, node in reserved.items():
             self._notes.add(
                 "reservations were left out, since their asks are not pending", f"{key} on {node}"
             )
 
-    def _mark_task_groups(
-        self, app: dumped.Application, asks: Mapping[str, Fields], running: Mapping[str, Fields]
-    ) -> None:
+    def _mark_task_groups(self, app: dumped.Application, asks: Mapping[str, Fields]) -> None:
         members: dict[str, list[Fields]] = defaultdict(list)
         placeholders: dict[str, list[Fields]] = defaultdict(list)
         for entry in (*app.allocations, *app.requests) if asks else ():
             key, group = entry.allocation_key, entry.task_group_name
             if key in asks and entry.placeholder:
                 asks[key]["gang"] = group or None
-            if fields := asks.get(key) or (entry.placeholder and running.get(key)):
+            if fields := asks.get(key) or self._pods.running_placeholders.get(key):
                 (placeholders if entry.placeholder else members)[group].append(fields)
         for data in app.placeholder_data:
             held = placeholders[data.task_group_name]

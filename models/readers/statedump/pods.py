@@ -23,8 +23,10 @@ class DumpedPods:
     ) -> None:
         self._cache, self._leaves, self._nodes, self._notes = cache, leaves, nodes, notes
         self._cached_pods = {pod.uid or key: pod for key, pod in (cache or dumped.Cache()).pods.items()}
+        self._classes = cache.priority_classes if cache else {}
         self._sizes: dict[tuple[tuple[str, int], ...], Amounts] = {}
         self._labels = pod_facts.LabelSets()
+        self.running_placeholders: dict[str, Fields] = {}
 
     def size(self, resource: Mapping[str, int]) -> Amounts:
         key = tuple(resource.items())
@@ -34,19 +36,16 @@ class DumpedPods:
 
     def allocation(self, entry: dumped.Entry, app: dumped.Application, node: str) -> Fields:
         fields, cached = self._pod(entry, app)
-        classes = self._cache.priority_classes if self._cache else {}
         pod_facts.note_repelling(cached, fields["name"] or fields["id"], self._notes)
         fields["node"] = node
-        fields["originator"] = entry.originator
         fields["preempted"] = entry.preempted
         if cached.deletion_timestamp:
             fields["terminating"] = True
         if cached.status:
             fields["checkpointed"] = pod_facts.start_time(cached.status, fields["name"] or fields["id"])
         fields["pinned"] = bool(entry.allocation_tags.get(_REQUIRED_NODE))
-        fields["opt_out"] = pod_facts.opts_out(
-            Tagged(cached.labels, cached.annotations), cached.priority_class_name, classes, self._notes
-        )
+        if entry.placeholder:
+            self.running_placeholders[entry.allocation_key] = fields
         return fields
 
     def ask(self, entry: dumped.Entry, app: dumped.Application) -> Fields:
@@ -87,7 +86,16 @@ class DumpedPods:
             "groups": app.groups,
             "priority": entry.priority,
             "labels": self._labels.of(labels),
+            "originator": entry.originator,
+            "opt_out": pod_facts.opts_out(
+                Tagged(cached.labels, cached.annotations),
+                cached.priority_class_name,
+                self._classes,
+                self._notes,
+            ),
         }
+        if entry.task_group_name:
+            fields |= {"task_group": entry.task_group_name, "placeholder": entry.placeholder}
         if (created := _created(entry)) == UNSTATED:
             self._notes.add("assumed to be an hour old, since they have no creation time", title_of(entry))
         else:

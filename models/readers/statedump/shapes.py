@@ -16,10 +16,15 @@ Resource = dict[str, Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]]
 Nanoseconds = Annotated[float, msgspec.Meta(ge=-1e19, le=1e19)]
 
 
+class NodeSorting(Shape):
+    type: str = ""
+
+
 class Partition(Shape):
     name: str
     preemption_enabled: bool | None = None
     quota_preemption_enabled: bool | None = None
+    node_sorting_policy: NodeSorting | None = None
 
 
 class Logged(Shape):
@@ -72,12 +77,18 @@ class ForeignPod(Shape):
     resource: Resource = {}
 
 
+class Key(Shape):
+    allocation_key: str
+
+
 class DumpedNode(Shape):
+    """Applications list the same allocations, so `NodeEntries` reads them whole only if one is missing."""
+
     id: str = msgspec.field(name="nodeID")
     capacity: Resource = {}
     # A running sum, so a miscount can take it below zero.
     occupied: dict[str, int] | None = None
-    allocations: tuple[Entry, ...] = ()
+    allocations: tuple[Key, ...] = ()
     foreign_allocations: tuple[ForeignPod, ...] = ()
     schedulable: bool = True
     reservations: tuple[str, ...] = ()
@@ -86,6 +97,16 @@ class DumpedNode(Shape):
 class PartitionNodes(Shape):
     partition_name: str = ""
     nodes_info: tuple[DumpedNode, ...] = ()
+
+
+class NodeEntries(Shape):
+    id: str = msgspec.field(name="nodeID")
+    allocations: tuple[Entry, ...] = ()
+
+
+class PartitionEntries(Shape):
+    partition_name: str = ""
+    nodes_info: tuple[NodeEntries, ...] = ()
 
 
 class QueueTemplate(Shape):

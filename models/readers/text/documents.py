@@ -52,8 +52,10 @@ def read_text(location: Location) -> str:
         if location == "-":
             return text_of(gathered(iter(lambda: sys.stdin.buffer.read(_CHUNK), b""), source), source)
         with open(location, "rb") as stream:
-            _refuse_size(os.fstat(stream.fileno()).st_size, MOST_BYTES, source)
-            return text_of(gathered(iter(lambda: stream.read(_CHUNK), b""), source), source)
+            _refuse_size(size := os.fstat(stream.fileno()).st_size, MOST_BYTES, source)
+            # A pipe or a device has no size, and may have no end.
+            chunks = iter(lambda: stream.read(_CHUNK), b"")
+            return text_of(stream.read(size) if size else gathered(chunks, source), source)
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read {source[:300] or quoted(source)}: {cause}") from None

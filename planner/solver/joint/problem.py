@@ -12,11 +12,10 @@ from preemption_planner.models.amounts import total
 from preemption_planner.models.decision import Decision
 from preemption_planner.models.entries import Ask
 from preemption_planner.models.index.arrays import Mask, summed
-from preemption_planner.models.index.queue_tree import ROOT
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.plan import Objective, Status
 from preemption_planner.models.policy.application_limits import ApplicationLimit, limits_to_start, slots_left
-from preemption_planner.models.policy.scope import cancelled_by, kept_off_by, noted_priorities
+from preemption_planner.models.policy.scope import cancelled_by, kept_off_by, ranks_of
 from preemption_planner.models.policy.shares import sharing_of
 from preemption_planner.models.question import Question
 from preemption_planner.models.rule_names import NONE_WAIVED, Rule, Waived
@@ -50,7 +49,7 @@ class AskClass:
         self.may_preempt = joint.may_evict and not self.eligibility.preemption_denied_by
         self.applications = len({ask.app for ask in asks})
         self.sharing = sharing_of(joint.state, self.ask)
-        self.rank = noted_priorities(joint.state.tree, self.ask)[ROOT]
+        self.rank = 0
 
     @property
     def urgency(self) -> tuple[bool, int]:
@@ -141,6 +140,10 @@ class JointProblem:
         for ask in asks:
             alike.setdefault(joint_key(state, ask), []).append(ask)
         self.classes = [AskClass(self, members) for members in alike.values()]
+        ranks = ranks_of(state.tree, [ask_class.ask for ask_class in self.classes])
+        ladder = {rank: number for number, rank in enumerate(sorted(set(ranks)))}
+        for ask_class, own in zip(self.classes, ranks, strict=True):
+            ask_class.rank = ladder[own]
         self.class_of = {ask.id: ask_class for ask_class in self.classes for ask in ask_class.asks}
         self.age = {ask.id: number for number, ask in enumerate(asks)}
         self.gangs: dict[Hashable, list[AskClass]] = {}
