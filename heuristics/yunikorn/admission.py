@@ -9,7 +9,7 @@ from preemption_planner.models.index.arrays import Mask
 from preemption_planner.models.index.queue_tree import ROOT
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.policy.application_limits import is_held_back, limits_reached
-from preemption_planner.models.policy.headroom import Headroom, under_maximums
+from preemption_planner.models.policy.headroom import Headroom, under_max
 from preemption_planner.models.policy.limits import exceeded
 from preemption_planner.models.policy.questions import has_its_room
 from preemption_planner.models.policy.scope import wait_left
@@ -20,6 +20,10 @@ def settled_early(state: ClusterState, ask: Ask) -> Decision | None:
     """The answer for an ask that never gets as far as looking at nodes."""
     if has_its_room(ask):
         return Decision("fits", reason="a placeholder already holds its room")
+    return refusal_to_admit(state, ask)
+
+
+def refusal_to_admit(state: ClusterState, ask: Ask) -> Decision | None:
     if ask.rejected:
         return give_up("rejected", f"the application is rejected, since {ask.rejected}")
     if is_held_back(state, ask):
@@ -32,9 +36,15 @@ def settled_early(state: ClusterState, ask: Ask) -> Decision | None:
     return None
 
 
+def maximums(state: ClusterState, path: str) -> list[Headroom]:
+    """One queue's own. Root has the cluster's size as one."""
+    stated = [under_max(state, path)] if state.tree[path].max else []
+    return [*stated, Headroom(ROOT, state.capacity, state.held[ROOT])] if path == ROOT else stated
+
+
 def missing_headroom(state: ClusterState, ask: Ask) -> tuple[str, dict[str, int]] | None:
     """The nearest queue that the ask would take above its maximum, and by how much."""
-    for room in (*under_maximums(state, ask.queue), Headroom(ROOT, state.capacity, state.held[ROOT])):
+    for room in (room for queue in state.tree.chain(ask.queue) for room in maximums(state, queue.path)):
         if over := room.exceeded_by(ask.resources):
             return room.queue, over
     return None

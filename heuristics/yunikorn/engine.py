@@ -10,6 +10,7 @@ from preemption_planner.heuristics.yunikorn.admission import (
     settled_early,
 )
 from preemption_planner.heuristics.yunikorn.free_choice import with_alternatives
+from preemption_planner.heuristics.yunikorn.many_asks import come_to_rest
 from preemption_planner.heuristics.yunikorn.node_shrink import clean_up_node
 from preemption_planner.heuristics.yunikorn.queue_preemption.attempt import (
     attempt_preemption,
@@ -21,7 +22,6 @@ from preemption_planner.heuristics.yunikorn.releases import LATEST, Release, rel
 from preemption_planner.heuristics.yunikorn.required_node import preempt_on_required_node
 from preemption_planner.heuristics.yunikorn.ties import TieOrder
 from preemption_planner.heuristics.yunikorn.trace import Admission, Attempt, OlderRelease
-from preemption_planner.heuristics.yunikorn.turns import take_turns
 from preemption_planner.models.amounts import describe
 from preemption_planner.models.decision import Decision, give_up
 from preemption_planner.models.entries import Ask
@@ -32,6 +32,8 @@ from preemption_planner.models.policy.overcommit import queue_excess
 from preemption_planner.models.policy.questions import asks_of
 from preemption_planner.models.question import Question
 
+# For more asks than this, only one other order of tied pods is tried.
+_FEW_ASKS = 16
 _SHRINK = (
     "YuniKorn itself evicts nothing when a node shrinks; this answer follows the proposal in YUNIKORN-468"
 )
@@ -43,15 +45,24 @@ class YuniKorn:
 
     name: str = "yunikorn"
     release: Release | None = None
-    shares_answers = True
+    shares_answers = needs_claim = True
 
     def answers(self, question: Question) -> bool:
         return True
 
+    def release_for(self, state: ClusterState) -> Release:
+        return self.release or release_of(state.source.release or "") or LATEST
+
+    def choose(self, state: ClusterState, question: Question) -> Decision:
+        """As a policy of the cycle: one outcome, with ties broken by id."""
+        if question.queue is not None:
+            return enforce_quota(state, question.queue, TieOrder.BY_ID)
+        return decide_ask(state, state.asks[question.ask or ""], self.release_for(state), TieOrder.BY_ID)
+
     def decide(self, state: ClusterState, question: Question, objective: Objective = "victims") -> Decision:
         stated = state.source.release
         own = release_of(stated) if stated else LATEST
-        release = self.release or own or LATEST
+        release = self.release_for(state)
         decision = replace(_decide(state, question, release), release=release.version)
         if release.version != LATEST.version:
             decision = decision.after(
@@ -77,7 +88,9 @@ def _decide(state: ClusterState, question: Question, release: Release) -> Decisi
     asks = asks_of(state, question)
     if len(asks) != 1:
         decision = with_alternatives(
-            state, lambda ties: take_turns(state, asks, partial(decide_ask, release=release, ties=ties))
+            state,
+            lambda ties: come_to_rest(state, asks, partial(decide_ask, release=release, ties=ties)),
+            few_orders=len(asks) > _FEW_ASKS,
         )
         # Each would take as long to judge as the answer itself.
         return replace(decision, alternatives=())

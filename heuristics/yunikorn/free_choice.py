@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from preemption_planner.heuristics.yunikorn.ties import TieOrder, any_created_together
-from preemption_planner.heuristics.yunikorn.trace import QuotaCut, Turn
+from preemption_planner.heuristics.yunikorn.trace import Cycle, QuotaCut
 from preemption_planner.models.decision import Decision
 from preemption_planner.models.entries import Allocation
 from preemption_planner.models.index.state import ClusterState
@@ -23,6 +23,8 @@ def with_alternatives(
     state: ClusterState,
     answer: Callable[[TieOrder], Decision],
     rivals: Callable[[Decision, TieOrder], Iterable[Decision]] = lambda decision, ties: (),
+    *,
+    few_orders: bool = False,
 ) -> Decision:
     """The answer by id, with the other outcomes. `rivals` gives those of the nodes that race with it."""
     usual, *others = TieOrder
@@ -31,10 +33,10 @@ def with_alternatives(
     tied: list[Decision] = []
     order_mattered = decision.victims or decision.cancelled or decision.gave_up_at in _AFTER_ORDERING
     # Quota preemption compares creation times by the clock hour, so they tie much more often.
-    if (order_mattered or decision.step(Turn)) and (
+    if (order_mattered or decision.step(Cycle)) and (
         any_created_together(state.table) or decision.step(QuotaCut)
     ):
-        for ties in others:
+        for ties in others[: 1 if few_orders else None]:
             first = answer(ties)
             tied += (_with_stand_ins(state, each) for each in (first, *rivals(first, ties)))
     distinct: dict[Hashable, Decision] = {}
@@ -55,7 +57,7 @@ def _outcome(decision: Decision) -> Hashable:
 def _with_stand_ins(state: ClusterState, decision: Decision) -> Decision:
     """With the pods that YuniKorn cannot tell from one of the victims, and might take in its place."""
     table, is_quota = state.table, decision.step(QuotaCut) is not None
-    if not decision.victims or decision.step(Turn) or not (is_quota or any_created_together(table)):
+    if not decision.victims or decision.step(Cycle) or not (is_quota or any_created_together(table)):
         return decision
 
     def likeness(pod: Allocation) -> Hashable:

@@ -1,11 +1,11 @@
 """The steps that YuniKorn's decisions carry in their trace."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from preemption_planner.models.decision import Decision, Step
-from preemption_planner.models.entries import Allocation, Ask, Queue
+from preemption_planner.models.entries import Allocation, Ask, Pod, Queue
 from preemption_planner.models.index.state import ClusterState
 
 
@@ -136,21 +136,47 @@ class QuotaCut(Step):
     leaves: list[LeafCut]
 
 
-@dataclass(frozen=True)
-class Turn(Step):
-    """One of many asks, and the decision for it."""
+MoveKind = Literal[
+    "submit", "withdraw", "start", "reserve", "cancel", "preempt", "evict", "trigger", "finish", "leave"
+]
 
-    ask: Ask
-    decision: Decision
+
+class Move(NamedTuple):
+    """One change to the cluster, in seconds from its snapshot.
+
+    `preempt` holds the `decision` for an ask, whose victims each get an `evict` with its id as `ask`, and
+    later `leave`. `trigger` then marks the ask. A pod that starts joins its `budgets`.
+    """
+
+    time: int
+    kind: MoveKind
+    pod: Pod
+    node: str | None = None
+    ask: str | None = None
+    decision: Decision | None = None
+    budgets: Sequence[int] = ()
 
     def apply(self, state: ClusterState) -> None:
-        """Victims are marked and keep their room while the ask reserves; an ask that fits starts."""
-        for key in self.decision.cancelled:
-            state.cancel(key)
-        for key in self.decision.victims:
-            state.evict(key)
-        for key, node in self.decision.placements.items():
-            if self.decision.victims:
-                state.reserve(key, node, won_by_preemption=True)
-            else:
-                state.assume(key, node)
+        match self.kind, self.pod:
+            case "submit", Ask() as ask:
+                state.submit(ask)
+            case "withdraw", _:
+                state.withdraw(self.pod.id)
+            case "start", Allocation() as pod:
+                state.start(pod, self.budgets)
+            case "reserve" | "trigger", _:
+                state.reserve(self.pod.id, self.node or "", won_by_preemption=self.kind == "trigger")
+            case "cancel", _:
+                state.cancel(self.pod.id)
+            case "evict", _:
+                state.evict(self.pod.id)
+            case "finish" | "leave", _:
+                state.remove(self.pod.id)
+
+
+@dataclass(frozen=True)
+class Cycle(Step):
+    """Many asks, until the scheduler came to rest. `attempt` is its decision for one that is left waiting."""
+
+    moves: Sequence[Move]
+    attempt: Callable[[ClusterState, Ask], Decision]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from preemption_planner.models.amounts import beyond
+from preemption_planner.models.entries import Ask
 from preemption_planner.models.index.state import ClusterState
 
 
@@ -60,3 +61,9 @@ def effective_max(state: ClusterState, path: str) -> dict[str, int]:
         for kind, amount in queue.max.items():
             smallest[kind] = min(amount, smallest.get(kind, amount))
     return smallest
+
+
+def is_entitled(state: ClusterState, ask: Ask) -> bool:
+    """Whether it requires its node or has a claim."""
+    claim = claim_of(state, ask.queue)
+    return bool(ask.required_node or (claim and not claim.exceeded_by(ask.resources)))

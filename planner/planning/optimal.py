@@ -46,7 +46,7 @@ def best_plan(request: Request, start: Decision | None = None) -> Plan:
     """A search for many asks begins from `start`, which must be legal, unless it has a better plan."""
     answer = _best(request, start)
     decision = readdressed(answer.decision, request)
-    _assert_legal(faults_in(request.state, request.question, decision))
+    assert_legal(faults_in(request.state, request.question, decision))
     return build_plan(
         request,
         decision,
@@ -60,7 +60,7 @@ def best_plan(request: Request, start: Decision | None = None) -> Plan:
     )
 
 
-def _assert_legal(faults: Sequence[Fault]) -> None:
+def assert_legal(faults: Sequence[Fault]) -> None:
     if faults:
         raise AssertionError(f"the planner broke its own rules; please report this: {faults[0].message}")
 
@@ -75,7 +75,7 @@ def _search(request: Request, deadline: Deadline, *, exact: bool) -> Search:
     return Search(problem, cost_function, deadline, exact=exact).run()
 
 
-def _decision(search: Search, choice: Choice) -> Decision:
+def decision_for(search: Search, choice: Choice) -> Decision:
     problem = search.problem
     victims = tuple(problem.state.table.rows[row].id for row in problem.rows(choice.units))
     placements = {problem.ask.id: problem.node_id(choice.site)} if problem.has_ask else {}
@@ -105,7 +105,7 @@ def _best(request: Request, start: Decision | None) -> Answer:
     search = _search(request, deadline, exact=True)
     bound = None if search.proven else search.cost_function.as_bound(search.bound)
     if search.best is not None:
-        decision = _decision(search, break_ties(search, search.best))
+        decision = decision_for(search, break_ties(search, search.best))
         return Answer(decision if search.proven else _out_of_time(request, decision), search.proven, bound)
     if not search.proven:
         return Answer(_out_of_time(request, Decision("unknown")), bound=bound)
@@ -147,7 +147,7 @@ def _closest(request: Request, search: Search, deadline: Deadline) -> Closest:
     )
     keys = tuple(state.table.rows[row].id for row in search.problem.rows(units))
     # The first fault is the excess that is left.
-    _assert_legal(faults_in(state, question, Decision("preempt", victims=keys))[1:])
+    assert_legal(faults_in(state, question, Decision("preempt", victims=keys))[1:])
     victims = running(state, keys)
     freed = total(victim.resources for victim in victims if question.node in (None, victim.node))
     left = Amounts(lacking(excess, freed))
@@ -189,7 +189,7 @@ def greedy_decision(request: Request) -> Decision:
         decision = joint.decision(in_turn(joint, Assignment(), deadline, exact=False))
     else:
         search = _search(request, deadline, exact=False)
-        decision = _decision(search, search.best) if search.best else Decision("blocked")
+        decision = decision_for(search, search.best) if search.best else Decision("blocked")
     if deadline.expired:
         # Half of its turns would pass for its answer.
         raise KeyboardInterrupt

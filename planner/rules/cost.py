@@ -128,3 +128,24 @@ def _column(table: AllocationTable, nodes: NodeIndex, now: float, level: str) ->
             return table.dominant_shares(nodes)
     flags: Floats = getattr(table, FLAGS[level]).astype(np.float64)
     return flags
+
+
+class PricedCost(CostFunction):
+    """`lost_work` is the sum of the caller's own price for each allocation, in whole units."""
+
+    def __init__(self, state: ClusterState, prices: Floats, *, soft_budgets: bool = False) -> None:
+        super().__init__(state, "lost-work", soft_budgets=soft_budgets)
+        self._prices = np.round(prices)
+
+    def figure(self, level: str, rows: Sequence[int]) -> float | Fraction:
+        return (
+            sum(map(int, self._prices[list(rows)])) if level == "lost_work" else super().figure(level, rows)
+        )
+
+    def column(self, level: str) -> Floats:
+        return self._prices if level == "lost_work" else super().column(level)
+
+
+def work_done(state: ClusterState, kind: str) -> Floats:
+    """Every allocation's amount of one type, times the seconds that it would lose."""
+    return state.table.size(kind) * np.maximum(0, np.round(state.now - state.table.working_since))

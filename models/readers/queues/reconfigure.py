@@ -39,7 +39,7 @@ def reconfigured(snapshot: Snapshot, setup: Setup, partition: str | None) -> Sna
         )
         return ask if is_unknown else ask.model_copy(update={"over_application_limit": False})
 
-    changed = {
+    changed: dict[str, object] = {
         **hierarchy.switches(),
         "queues": tuple(queues[path] for path in sorted(queues)),
         "asks": _moved(map(marked, snapshot.asks), leaves),

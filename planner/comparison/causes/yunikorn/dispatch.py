@@ -20,10 +20,10 @@ from preemption_planner.comparison.causes.yunikorn.short import why_too_little
 from preemption_planner.heuristics.yunikorn.trace import (
     Admission,
     Attempt,
+    Cycle,
     NodeSweep,
     OlderRelease,
     QuotaCut,
-    Turn,
 )
 from preemption_planner.models.entries import Ask
 from preemption_planner.models.plan import Cause
@@ -38,7 +38,7 @@ def yunikorn_cause(loss: LostComparison) -> Cause | None:
             return release_cause(loss, older.version, latest)
         loss = replace(loss, decision=latest)
     question, decision = loss.heuristic.question, loss.decision
-    if not any(isinstance(step, Admission | NodeSweep | QuotaCut | Turn) for step in decision.trace):
+    if not any(isinstance(step, Admission | NodeSweep | QuotaCut | Cycle) for step in decision.trace):
         return None
     if loss.verdict == "illegal" and (cause := unknown_rule(loss)):
         return cause
@@ -51,8 +51,8 @@ def yunikorn_cause(loss: LostComparison) -> Cause | None:
         return shrink_cause(loss, question.node, sweep)
     if question.queue is not None and (cut := decision.step(QuotaCut)):
         return quota_cause(loss, question.queue, cut)
-    if decision.step(Turn):
-        return many_asks_cause(loss)
+    if cycle := decision.step(Cycle):
+        return many_asks_cause(loss, cycle)
     ask = loss.asks[0]
     if ask.required_node:
         return required_node_cause(loss, ask, ask.required_node)

@@ -1,4 +1,6 @@
-"""Why taking asks in turn lost against planning them together."""
+"""Why taking asks one at a time lost against planning them together."""
+
+from collections.abc import Iterator
 
 from preemption_planner.comparison.causes.lost_comparison import LostComparison
 from preemption_planner.comparison.causes.names import Quirk
@@ -7,8 +9,10 @@ from preemption_planner.comparison.causes.yunikorn.illegal import why_illegal
 from preemption_planner.comparison.causes.yunikorn.missed import why_it_gave_up
 from preemption_planner.comparison.causes.yunikorn.one_node import why_no_room
 from preemption_planner.comparison.causes.yunikorn.short import why_too_little
-from preemption_planner.heuristics.yunikorn.trace import Attempt, Turn
+from preemption_planner.heuristics.yunikorn.trace import Attempt, Cycle
 from preemption_planner.models.amounts import counted
+from preemption_planner.models.decision import Decision
+from preemption_planner.models.entries import Ask, Pod
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.plan import Cause
 from preemption_planner.models.rule_names import Rule
@@ -17,38 +21,42 @@ from preemption_planner.models.text import listed
 _ABOUT_VICTIMS = Rule.GUARANTEE_FLOOR, Rule.PINNED, Rule.PRIORITY, Rule.FENCE, Rule.PREEMPTION_DISABLED
 
 
-def many_asks_cause(loss: LostComparison) -> Cause | None:
+def many_asks_cause(loss: LostComparison, cycle: Cycle) -> Cause | None:
     if loss.verdict == "excess":
         return _dearer(loss)
     if loss.verdict == "missed" and (cause := shared_leaf(loss)):
         return cause
-    state = loss.state.copy()
-    for turn in (step for step in loss.decision.trace if isinstance(step, Turn)):
-        if cause := _fault_in(loss, state, turn):
-            return cause.model_copy(update={"message": f"for {turn.ask.title}: {cause.message}"})
-        turn.apply(state)
+    for ask, cause in _faults(loss, cycle):
+        if cause:
+            return cause.model_copy(update={"message": f"for {ask.title}: {cause.message}"})
     if loss.heuristic.collateral and (fault := loss.fault(*_ABOUT_VICTIMS)):
         return Quirk.NO_GANGS.because(f"evicts members of gangs, and the others die too: {fault.message}")
     result = loss.faults[0].message if loss.faults else f"it {loss.asks_placed()}"
     return Quirk.ONE_ASK_AT_A_TIME.because(f"decides for each ask without regard to the others, so {result}")
 
 
-def _fault_in(loss: LostComparison, state: ClusterState, turn: Turn) -> Cause | None:
-    """`state` is the cluster as the ask found it."""
-    if loss.verdict == "missed":
-        return _turned_away(loss, state, turn) if turn.decision.status == "blocked" else None
-    if not turn.decision.victims or not (attempt := turn.decision.step(Attempt)):
-        return None
-    return why_too_little(state, attempt) if loss.verdict == "short" else why_illegal(state, attempt)
+def _faults(loss: LostComparison, cycle: Cycle) -> Iterator[tuple[Pod, Cause | None]]:
+    """Each preemption, in the cluster as it found it; then each ask that only the best plan starts."""
+    state = loss.state.copy()
+    for move in cycle.moves:
+        attempt = move.decision.step(Attempt) if move.decision else None
+        if attempt and loss.verdict == "short" and move.pod.id in (loss.decision.stranded or ()):
+            yield move.pod, why_too_little(state, attempt)
+        elif attempt and loss.verdict == "illegal":
+            yield move.pod, why_illegal(state, attempt)
+        move.apply(state)
+    for ask in [state.asks[key] for key in loss.optimal.placements if key in state.asks]:
+        if loss.verdict == "missed":
+            yield ask, _turned_away(loss, state, ask, cycle.attempt(state, ask))
 
 
-def _turned_away(loss: LostComparison, state: ClusterState, turn: Turn) -> Cause | None:
-    ask, node = turn.ask, loss.optimal.placements.get(turn.ask.id)
-    if node is None:
+def _turned_away(loss: LostComparison, state: ClusterState, ask: Ask, decision: Decision) -> Cause | None:
+    node = loss.optimal.placements[ask.id]
+    if decision.status != "blocked":
         return None
     if ask.required_node:
-        return why_no_room(state, ask, node, turn.decision)
-    if not (attempt := turn.decision.step(Attempt)):
+        return why_no_room(state, ask, node, decision)
+    if not (attempt := decision.step(Attempt)):
         return None
     earlier = [
         rival.title
@@ -57,8 +65,8 @@ def _turned_away(loss: LostComparison, state: ClusterState, turn: Turn) -> Cause
     ]
     if earlier and attempt.plan is None:
         return Quirk.ONE_ASK_AT_A_TIME.because(
-            f"{node} stays reserved for {listed(earlier)}, which preempted there first, so the room that is "
-            f"left over goes unused; it {loss.asks_placed()}"
+            f"{node} stays reserved for {listed(earlier)}, which came first and cannot start, so the node "
+            f"is never considered; it {loss.asks_placed()}"
         )
     running = [pod for pod in loss.best if state.is_live(pod)]
     return why_it_gave_up(state, attempt, node, [pod for pod in running if pod.queue != ask.queue])

@@ -1,0 +1,1 @@
+"""YuniKorn over time: the order in which it takes asks, what it does for each, and the clock."""

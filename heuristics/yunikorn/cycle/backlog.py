@@ -1,0 +1,110 @@
+"""The pending asks as one table, so that a pass looks only at those that can move."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from preemption_planner.heuristics.yunikorn.cycle.nodes import NO_NODE, Nodes, fit_score
+from preemption_planner.models.entries import Ask
+from preemption_planner.models.errors import InputError
+
+MOST_PENDING = 50_000
+
+
+def _columns(kinds: int) -> list[tuple[Any, ...]]:
+    return [
+        ("size", np.int64, (kinds,)),
+        *((name, np.int64) for name in ("leaf", "app", "shape", "priority", "serial")),
+        ("created", np.float64),
+        ("required", np.bool_),
+        # Its application's highest pending priority, first submission, and shares from the largest down.
+        ("top", np.int64),
+        ("submitted", np.float64),
+        ("shares", np.float64, (kinds,)),
+        # The node that it has reserved, and since when.
+        ("node", np.int64),
+        ("reserved_at", np.float64),
+        # The second at which it may next try to preempt.
+        ("due", np.float64),
+        # False once a search has failed, until a node changes in a way that could matter.
+        ("may_fit", np.bool_),
+        ("may_reserve", np.bool_),
+        # The node that it would reserve but is not allowed on, and that node's score.
+        ("pick", np.int64),
+        ("score", np.float64),
+        # It is beyond a limit, which only a pod's leaving can change; or it waits for a placeholder.
+        ("barred", np.bool_),
+        ("waits", np.bool_),
+    ]
+
+
+class Backlog:
+    """`rows` and `ids` are in no order. Asks of one `shape` can start on the same nodes."""
+
+    def __init__(self, nodes: Nodes) -> None:
+        self._nodes = nodes
+        self._store: NDArray[np.void] = np.zeros(16, _columns(len(nodes.kinds)))
+        self.rows = self._store[:0]
+        self.ids: list[str] = []
+        self.slot: dict[str, int] = {}
+        self._shapes: dict[Hashable, int] = {}
+        self._serial = 0
+
+    def add(self, ask: Ask, **columns: object) -> None:
+        if (slot := len(self.ids)) == MOST_PENDING:
+            raise InputError(f"more than {MOST_PENDING:,} pods are pending at once, which is the limit")
+        if slot == len(self._store):
+            self._store = np.concatenate([self._store, np.zeros_like(self._store)])
+        likeness = (
+            ask.queue,
+            ask.resources,
+            ask.node_selector,
+            ask.node_affinity,
+            ask.tolerations,
+            ask.required_node,
+        )
+        self._serial += 1
+        self._store[slot] = 0
+        self.rows, row = self._store[: slot + 1], self._store[slot]
+        own = {
+            "size": self._nodes.row(ask.resources),
+            "shape": self._shapes.setdefault(likeness, len(self._shapes)),
+            "priority": ask.priority,
+            "serial": self._serial,
+            "created": ask.created,
+            "required": bool(ask.required_node),
+            "node": NO_NODE,
+            "may_fit": True,
+            "may_reserve": True,
+        }
+        for name, value in (own | columns).items():
+            row[name] = value
+        self.ids.append(ask.id)
+        self.slot[ask.id] = slot
+
+    def remove(self, key: str) -> None:
+        slot, last = self.slot.pop(key), self.ids.pop()
+        if last != key:
+            self._store[slot], self.ids[slot], self.slot[last] = self.rows[-1], last, slot
+        self.rows = self._store[: len(self.ids)]
+
+    def set(self, key: str, **columns: object) -> None:
+        for name, value in columns.items():
+            self.rows[name][self.slot[key]] = value
+
+    def set_alike(self, slot: int, **columns: object) -> None:
+        """For every ask of this one's shape."""
+        alike = self.rows["shape"] == self.rows["shape"][slot]
+        for name, value in columns.items():
+            self.rows[name][alike] = value
+
+    def notice(self, node: int) -> None:
+        """A node's free space or reservations have changed."""
+        rows, nodes = self.rows, self._nodes
+        rows["may_reserve"] |= rows["pick"] == node
+        if nodes.unreserved[node] and len(rows):
+            rows["may_fit"] |= (rows["size"] <= nodes.free[node]).all(axis=1)
+            could = (rows["size"] <= nodes.capacity[node]).all(axis=1)
+            rows["may_reserve"] |= could & (fit_score(nodes.free[node], rows["size"]) <= rows["score"])

@@ -1,0 +1,69 @@
+"""Results over time: a simulated run, its events and its totals."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from preemption_planner.models.plan import Cause, Result
+
+EventKind = Literal["start", "reserve", "cancel", "evict", "finish"]
+
+
+class Event(Result):
+    """`time` counts seconds from the workload's `now`. An eviction for a queue's max has no `ask`."""
+
+    time: int
+    kind: EventKind
+    pod: str
+    name: str | None = None
+    node: str | None = None
+    ask: str | None = None
+
+
+class Totals(Result):
+    evictions: int = 0
+    lost_work: float = Field(default=0, description="Core-seconds that the victims had run")
+    lost_gpu_work: float = Field(default=0, description="GPU-seconds")
+    wasted_evictions: int = Field(default=0, description="Victims whose ask had not started 60 s after them")
+    entitled_wait: int = Field(default=0, description="Pod-seconds pending with a claim or a required node")
+    starts: int = 0
+    finishes: int = 0
+    pending: int = Field(default=0, description="At the end")
+
+    def plus(self, other: "Totals") -> "Totals":
+        return Totals(**{name: value + getattr(other, name) for name, value in self})
+
+
+class Stranded(Result):
+    """An ask that has had its victims, still cannot start at the end, and will never preempt again."""
+
+    pod: str
+    name: str | None = None
+    node: str
+    since: int
+    victims: int
+    cause: Cause
+
+
+class EvictionLoop(Result):
+    """A pod whose copies are evicted again and again."""
+
+    pod: str
+    name: str | None = None
+    evictions: int
+    cause: Cause
+
+
+class Run(Result):
+    """`seconds` is the last second that was run. `stopped` says why, if it had to be cut short."""
+
+    policy: str
+    release: str | None = None
+    queues: str | None = Field(default=None, description="The configuration, if not the workload's own")
+    seconds: int
+    totals: Totals
+    stranded: list[Stranded]
+    loops: list[EvictionLoop]
+    stopped: str | None = None
+    warnings: list[str]
+    events: list[Event]

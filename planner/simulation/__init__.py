@@ -1,0 +1,1 @@
+"""Runs over time: the policies, the totals, and what went wrong."""

@@ -1,0 +1,83 @@
+"""The policies by name. Any heuristic can be one."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from preemption_planner.comparison.registry import Greedy, Options, UserHeuristic, heuristic_for
+from preemption_planner.heuristics.protocol import Heuristic, Policy
+from preemption_planner.heuristics.yunikorn.engine import YuniKorn
+from preemption_planner.models.decision import Decision
+from preemption_planner.models.errors import InputError, quoted
+from preemption_planner.models.index.state import ClusterState
+from preemption_planner.models.question import Question
+from preemption_planner.simulation.planner_policy import PLANNER, planner_with
+
+
+@dataclass(frozen=True)
+class HeuristicPolicy:
+    """A heuristic's decision, checked to be one that the cycle can carry out. It need not be legal."""
+
+    heuristic: Heuristic
+    shares_answers = False
+
+    @property
+    def needs_claim(self) -> bool:
+        return isinstance(self.heuristic, Greedy)
+
+    def choose(self, state: ClusterState, question: Question) -> Decision:
+        if not self.heuristic.answers(question):
+            return Decision("blocked")
+        decision = self.heuristic.decide(state, question, "victims")
+        if decision.status not in ("preempt", "fits"):
+            decision = Decision("blocked", cancelled=decision.cancelled)
+        self._refuse_unknown(state, decision)
+        if decision.victims and question.ask and not decision.placements:
+            decision = replace(decision, placements=_freed_node(state, question.ask, decision))
+        is_timeless = isinstance(self.heuristic, Greedy) and not (
+            question.ask and state.asks[question.ask].gang
+        )
+        return replace(decision, holds_until=math.inf if is_timeless else state.now)
+
+    def _refuse_unknown(self, state: ClusterState, decision: Decision) -> None:
+        faults = [
+            *(
+                f"evicts {quoted(key)}, which is not a running, guaranteed pod"
+                for key in decision.victims
+                if not ((pod := state.allocation(key)) and state.is_live(pod))
+            ),
+            *(
+                f"places {quoted(key)} on {quoted(node)}, which is not a pending ask on a node that it may use"
+                for key, node in decision.placements.items()
+                if key not in state.asks
+                or node not in state.node_number
+                or state.asks[key].required_node not in (None, node)
+            ),
+        ]
+        if faults:
+            raise InputError(f"the policy {self.heuristic.name} {faults[0]}")
+
+
+def _freed_node(state: ClusterState, key: str, decision: Decision) -> dict[str, str]:
+    """For a heuristic that names no node, as YARN does not: a victim's, if the ask would fit there."""
+    ask, freed = (
+        state.asks[key],
+        {pod.node for victim in decision.victims if (pod := state.allocation(victim))},
+    )
+    roomy = state.after(decision.victims).has_room(ask.resources) & state.node_index.usable(ask)
+    nodes = (state.nodes[number].id for number in np.flatnonzero(roomy).tolist())
+    usable = [
+        n
+        for n in nodes
+        if n in freed and ask.required_node in (None, n) and not state.other_reservations(n, ask)
+    ]
+    return {key: usable[0]} if usable else {}
+
+
+def policy_for(choice: str | UserHeuristic, options: Options | None = None) -> tuple[str, Policy]:
+    """Its name, and the policy: `planner`, or whatever names a heuristic."""
+    if choice == PLANNER:
+        return PLANNER, planner_with(options or {})
+    heuristic = heuristic_for(choice, options)
+    return heuristic.name, heuristic if isinstance(heuristic, YuniKorn) else HeuristicPolicy(heuristic)
