@@ -10,7 +10,7 @@ from pathlib import Path
 
 from preemption_planner.datasets.synthetic.cluster import ASK_AGE, Cluster, Document, Pod, Size, scaled
 from preemption_planner.datasets.tables import Row, read_table
-from preemption_planner.models.amounts import CPU, total
+from preemption_planner.models.amounts import CPU, lacking, total
 from preemption_planner.models.errors import InputError, quoted
 from preemption_planner.models.readers.text.documents import Location
 
@@ -39,10 +39,17 @@ class TracePod:
     size: Size
     queue: str
     models: tuple[str, ...]
+    created: int
     lifetime: int
 
-    def accepts(self, node: TraceNode) -> bool:
-        return not self.models or node.model in self.models
+    @property
+    def fields(self) -> Document:
+        """Of an ask."""
+        affinity = [{"labels": [{"key": MODEL, "values": list(self.models)}]}]
+        return {"node_affinity": affinity} if self.models else {}
+
+    def could_run_on(self, node: TraceNode) -> bool:
+        return (not self.models or node.model in self.models) and not lacking(self.size, node.size)
 
 
 def _size(row: Row, gpu_milli: int) -> Size:
@@ -64,7 +71,7 @@ def _pod(row: Row) -> TracePod:
     models = tuple(sorted({model.strip() for model in row.optional("gpu_spec").split("|")} - {""}))
     lifetime = max(0, row.number("deletion_time") - row.number("creation_time"))
     size = _size(row, row.number("num_gpu") * row.number("gpu_milli"))
-    return TracePod(row.text("name"), size, queue, models, lifetime)
+    return TracePod(row.text("name"), size, queue, models, row.number("creation_time"), lifetime)
 
 
 class Trace:
@@ -85,32 +92,32 @@ class Trace:
         gpus, times = ("num_gpu", "gpu_milli", "gpu_spec"), ("creation_time", "deletion_time")
         self.pods = list(map(_pod, read_table(path, ("name", *sizes, *gpus, "qos", *times))))
 
-    def sample(self, cluster: Cluster, nodes: int) -> Document:
-        """Pack shuffled pods onto some of the nodes, and ask about a latency-sensitive one left over."""
+    def set_up(self, cluster: Cluster, nodes: int) -> list[TraceNode]:
+        """Give the cluster some of the nodes, and the queues."""
         if nodes > len(self.nodes):
             raise InputError(f"the trace has {len(self.nodes):,} nodes, fewer than the {nodes:,} asked for")
         chosen = cluster.rng.sample(self.nodes, nodes)
         for node in chosen:
             cluster.add_node(node.name, node.size, **({"labels": {MODEL: node.model}} if node.model else {}))
-        waiting = self._pack(cluster, chosen)
         for path, share in GUARANTEED_SHARE.items():
             cluster.add_queue(path, scaled(total(node.size for node in chosen), share))
+        return chosen
+
+    def sample(self, cluster: Cluster, nodes: int) -> Document:
+        """Pack shuffled pods onto some of the nodes, and ask about a latency-sensitive one left over."""
+        waiting = self._pack(cluster, self.set_up(cluster, nodes))
         if waiting is None:
             raise InputError(f"on {nodes:,} nodes no latency-sensitive pod of the trace is left waiting")
-        affinity = [{"labels": [{"key": MODEL, "values": list(waiting.models)}]}]
-        fields = {"node_affinity": affinity} if waiting.models else {}
-        return cluster.ask(Pod(waiting.name, waiting.name, waiting.queue, waiting.size, fields=fields))
+        return cluster.ask(
+            Pod(waiting.name, waiting.name, waiting.queue, waiting.size, fields=waiting.fields)
+        )
 
     def _pack(self, cluster: Cluster, nodes: list[TraceNode]) -> TracePod | None:
         """Returns the last latency-sensitive pod that found no room, though an empty node would do."""
         rng, misfits = cluster.rng, 0
         waiting: TracePod | None = None
         for pod in rng.sample(self.pods, len(self.pods)):
-            suitable = [
-                node.name
-                for node in nodes
-                if pod.accepts(node) and all(node.size.get(kind, 0) >= n for kind, n in pod.size.items())
-            ]
+            suitable = [node.name for node in nodes if pod.could_run_on(node)]
             if roomy := [name for name in suitable if cluster.fits(pod.size, name)]:
                 age = ASK_AGE + rng.randint(1, 1 + pod.lifetime)
                 cluster.run(Pod(pod.name, pod.name, pod.queue, pod.size, age), rng.choice(roomy))

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from preemption_planner.models.errors import InputError, quoted, suggestion
 from preemption_planner.models.question import Question
@@ -11,7 +11,16 @@ from preemption_planner.models.readers.loading import parsed
 from preemption_planner.models.readers.text.documents import parse_document, text_of
 from preemption_planner.models.validation import validate
 
-SNAPSHOT_KEYS = ("snapshot", "statedump")
+SNAPSHOT_KEYS = ("snapshot", "statedump", "workload")
+
+
+class Case(NamedTuple):
+    """`content` is what `load` takes. A workload is run for `seconds`."""
+
+    content: Any
+    question: Question | None = None
+    is_workload: bool = False
+    seconds: object = None
 
 
 @dataclass(frozen=True)
@@ -32,10 +41,9 @@ class Entry:
     def digest(self) -> bytes:
         return hashlib.sha256(self.content).digest()
 
-    def unpack(self) -> tuple[Any, Question | None]:
-        """What `load` takes, and the question if the entry has one."""
+    def unpack(self) -> Case:
         if self.is_file:
-            return _contained(parsed(text_of(self.content, self.place), self.place)), None
+            return Case(_contained(parsed(text_of(self.content, self.place), self.place)))
         try:
             line = parse_document(self.content, self.place)
         except InputError as error:
@@ -47,7 +55,7 @@ class Entry:
         if not given:
             if "question" in line or "name" in line:
                 raise InputError("'snapshot' is missing")
-            return line, None
+            return Case(line)
         question = line.get("question")
         if "question" not in line:
             # Other keys are free, but a misspelt question would silently become every open one.
@@ -55,7 +63,7 @@ class Entry:
                 if hint := suggestion(key.lower(), ["question"]):
                     raise InputError(f"unknown key {quoted(key)}{hint}")
         asked = None if question in (None, {}) else validate(Question, question, "question")
-        return _contained(line[given[0]]), asked
+        return Case(_contained(line[given[0]]), asked, given[0] == "workload", line.get("seconds"))
 
 
 def _contained(snapshot: object) -> object:

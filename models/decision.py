@@ -21,7 +21,6 @@ class Decision:
 
     `trace` holds the steps that led to it, in order. Where a scheduler has a free choice, `alternatives` are
     its other outcomes, and `stand_ins` are pods that it could take in place of victims just like them.
-    A scheduler that has played many asks out starts all its `placements` but the `stranded` ones.
     After `holds_until`, a policy may decide otherwise although the cluster has not changed.
     """
 
@@ -34,7 +33,6 @@ class Decision:
     warnings: tuple[str, ...] = ()
     release: str | None = None
     stand_ins: tuple[str, ...] = ()
-    stranded: tuple[str, ...] | None = None
     holds_until: float = math.inf
     alternatives: tuple["Decision", ...] = ()
     trace: tuple[Step, ...] = field(default=(), compare=False, repr=False)

@@ -86,7 +86,7 @@ class Plan(Result):
     question: Question
     status: Status
     proven: bool = False
-    planner: str = Field(default="", description="`optimal`, or the heuristic's name")
+    planner: str = Field(default="", description="`optimal`, `frontier`, or the heuristic's name")
     release: str | None = Field(default=None, description="The release of YuniKorn that it reproduces")
     objective: Objective = "victims"
     placements: dict[str, str] = Field(default_factory=dict)
@@ -163,5 +163,11 @@ class Comparison(Result):
     cause: Cause | None = None
     heuristic_outcome: Outcome
     optimal_outcome: Outcome
+    loses_more_work: bool = Field(
+        default=False, description="The best plan loses more core-hours than the heuristic's"
+    )
+    no_worse: Plan | None = Field(
+        default=None, description="Then: a legal plan with no more victims or core-hours than the heuristic's"
+    )
     free_choice: FreeChoice | None = None
     warnings: list[str] = Field(default_factory=list)

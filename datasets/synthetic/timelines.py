@@ -4,9 +4,8 @@ from collections.abc import Callable
 from random import Random
 from typing import Any
 
-from preemption_planner.datasets.synthetic.cluster import Document
+from preemption_planner.datasets.synthetic.cluster import NOW, Document
 
-START = 1_767_225_600
 _TREES = (("batch", "prod"), ("batch", "dev", "prod"), ("east.etl", "east.web", "west.etl", "west.web"))
 _GIB_PER_CORE = 4
 # Of one job of the `steady` family.
@@ -48,7 +47,7 @@ class _Workload:
                     "id": f"{app}-exec-{number}" if number else f"{app}-driver",
                     "resources": size if number else driver,
                     "originator": not number,
-                    "created": START + round(second) + (3 + number if number else 0),
+                    "created": NOW + round(second) + (3 + number if number else 0),
                     "runs_for": runs_for + rng.randint(0, 50),
                     "grace": rng.randint(1, 30),
                 }
@@ -61,7 +60,7 @@ class _Workload:
         self.arrivals.append(
             {"id": name, "app": name, "queue": self.leaves[-1], "resources": size, "priority": 2_000_000_000}
             | {
-                "created": START + round(second),
+                "created": NOW + round(second),
                 "required_node": f"node-{self.rng.randrange(len(self.cores))}",
             }
         )
@@ -76,7 +75,7 @@ class _Workload:
             for number, cores in enumerate(self.cores)
         ]
         return {
-            "now": START,
+            "now": NOW,
             "node_sort": self.rng.choice(("fair", "fair", "binpacking")),
             "queues": list(map(self._queue, self.leaves, self.guarantees)),
             "nodes": nodes,
@@ -87,7 +86,7 @@ class _Workload:
 def reclaim(rng: Random, nodes: int, seconds: int) -> Document:
     """One queue borrows the idle cluster for long jobs, and then the others want their guarantees back."""
     workload, asked = _Workload(rng, nodes), 0
-    wanted = sum(workload.cores) * rng.uniform(0.8, 1.3)
+    wanted = sum(workload.cores) * rng.uniform(0.5, 1)
     while asked < wanted:
         asked += workload.submit(
             workload.leaves[0], rng.uniform(0, 60), rng.randint(4, 12), rng.randint(400, 1500)

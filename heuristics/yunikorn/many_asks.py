@@ -61,6 +61,5 @@ def come_to_rest(state: ClusterState, asks: Sequence[Ask], decide: Decide) -> De
         reason=f"leaves {len(stuck):,} of {counted(len(asks), 'ask')} waiting; for the first, {why}"
         if stuck
         else None,
-        stranded=tuple(stranded),
         trace=(Cycle(moves, decide),),
     )

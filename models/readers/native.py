@@ -33,7 +33,9 @@ def read_native(document: object, now: float | None) -> Snapshot:
         raise InputError(f"is not a snapshot, a state dump or Kubernetes objects, but {quoted(document)}")
     if "partitions" in document or "yunikornDefaults" in document:
         raise InputError("is a queue configuration, not a snapshot; pass it with --queues")
-    stated = dict(document) if now is None else {**document, "now": now}
+    # One line of a dataset, saved as a file.
+    stated = dict(document["workload"] if isinstance(document.get("workload"), Mapping) else document)
+    stated |= {} if now is None else {"now": now}
     snapshot = validate(Snapshot, stated)
     notes = Notes()
     notes.check_zone(stated.get("now"), "now")

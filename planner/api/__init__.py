@@ -1,7 +1,8 @@
 """Everything that `preemption_planner` exports."""
 
-from preemption_planner.api.questions import check, compare, compare_each, explain, plan, plan_each
+from preemption_planner.api.questions import check, compare, compare_each, explain, frontier, plan, plan_each
 from preemption_planner.api.reports import report
+from preemption_planner.api.runs import simulate
 from preemption_planner.datasets.generating import generate
 from preemption_planner.models.constraints import AffinityTerm, Requirement, Taint, Toleration
 from preemption_planner.models.entries import (
@@ -21,6 +22,7 @@ from preemption_planner.models.question import Question
 from preemption_planner.models.readers.loading import load
 from preemption_planner.models.readers.queues.lint import Finding, Lint, lint
 from preemption_planner.models.rewind import rewind
+from preemption_planner.models.run import Event, Run, Totals
 from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.reporting.results import Report
 from preemption_planner.workflows.anonymize import anonymize
@@ -37,6 +39,7 @@ __all__ = [
     "Change",
     "Comparison",
     "Cost",
+    "Event",
     "Explanation",
     "Fault",
     "Finding",
@@ -53,10 +56,12 @@ __all__ = [
     "Remedy",
     "Report",
     "Requirement",
+    "Run",
     "ServerError",
     "Snapshot",
     "Taint",
     "Toleration",
+    "Totals",
     "UserSharing",
     "Victim",
     "anonymize",
@@ -65,6 +70,7 @@ __all__ = [
     "compare_each",
     "evictions",
     "explain",
+    "frontier",
     "generate",
     "lint",
     "load",
@@ -73,5 +79,6 @@ __all__ = [
     "plan_each",
     "report",
     "rewind",
+    "simulate",
     "what_if",
 ]

@@ -1,4 +1,4 @@
-"""`plan`, `compare`, `explain` and `check`."""
+"""`plan`, `frontier`, `compare`, `explain` and `check`."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -12,6 +12,7 @@ from preemption_planner.models.plan import Comparison, Fault, Plan
 from preemption_planner.models.policy.questions import open_questions, pose
 from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.models.validation import validate
+from preemption_planner.planning.frontier import frontier_of
 from preemption_planner.planning.optimal import best_plan
 from preemption_planner.planning.plan_builder import decision_in
 from preemption_planner.planning.request import Request, request_for, requests_for, rewound, state_for
@@ -35,6 +36,23 @@ def plan(
     """
     state = state_for(snapshot)
     return best_plan(request_for(state, pose(state, ask, node, queue, asks), objective, time_limit, spare))
+
+
+def frontier(
+    snapshot: Snapshot,
+    *,
+    ask: str | None = None,
+    node: str | None = None,
+    queue: str | None = None,
+    time_limit: float = 10,
+    spare: Sequence[str] = (),
+) -> list[Plan]:
+    """The legal plans that no other beats on both victims and `cost.lost_work`, fewest victims first.
+
+    It is empty if the question is blocked. `time_limit` is for all the plans together.
+    """
+    state = state_for(snapshot)
+    return frontier_of(request_for(state, pose(state, ask, node, queue), "lost-work", time_limit, spare))
 
 
 def compare(

@@ -12,17 +12,26 @@ from preemption_planner.cli.output import with_progress
 @click.option("--count", metavar="N", type=int, default=100, show_default=True, help="How many cases.")
 @click.option("--seed", metavar="S", type=int, default=0, show_default=True, help="One seed, one dataset.")
 @click.option("--nodes", metavar="N", type=int, help="Nodes in each case.  [default: 6; alibaba: 20]")
+@click.option(
+    "--for", "seconds", metavar="SECONDS", help="Of a workload.  [default: 900; alibaba-replay: 24h]"
+)
 @click.option("--trace", metavar="FOLDER", help="For alibaba: your copy of cluster-trace-gpu-v2023.")
 @click.option(
     "-o", "--output", metavar="DATASET", help="A JSON-lines file, gzipped for .gz, or a folder to put one in."
 )
 def command(
-    family: str, count: int, seed: int, nodes: int | None, trace: str | None, output: str | None
+    family: str,
+    count: int,
+    seed: int,
+    nodes: int | None,
+    seconds: str | None,
+    trace: str | None,
+    output: str | None,
 ) -> None:
     """Write seeded cases for report, one a line.
 
     \b
-    FAMILY is one of these. All but the last are synthetic.
+    FAMILY is one of these. All but those from alibaba are synthetic.
       spark        Spark drivers and executors
       gpu-gangs    GPU training gangs
       tenants      multi-tenant queue trees
@@ -31,13 +40,19 @@ def command(
       quota-cut    queues whose max is cut
       yarn-users   YARN users with opportunistic containers
       alibaba      samples of Alibaba's 2023 GPU trace
+
+    \b
+    These are workloads, which simulate takes too.
+      reclaim         one queue borrows the cluster, and the others come back
+      steady          jobs arrive at random in every queue
+      alibaba-replay  the trace, with its own arrival times and durations
     """
     import msgspec
 
     from preemption_planner.datasets.generating import generate
     from preemption_planner.models.files import replacing
 
-    cases = generate(family, count=count, seed=seed, nodes=nodes, trace=trace)
+    cases = generate(family, count=count, seed=seed, nodes=nodes, trace=trace, seconds=seconds)
     lines = (msgspec.json.encode(case) + b"\n" for case in with_progress(cases, count, "case"))
     if output is None or output == "-":
         for line in lines:

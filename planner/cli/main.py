@@ -20,6 +20,7 @@ COMMANDS = (
     "explain",
     "check",
     "what-if",
+    "simulate",
     "lint",
     "convert",
     "generate",

@@ -4,6 +4,7 @@ import signal
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from threading import current_thread, main_thread
+from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 MOST_WARNINGS = 20
+SECONDS_BETWEEN_LOG_LINES = 30
 
 
 def warn(warnings: Iterable[str]) -> None:
@@ -32,6 +34,24 @@ def with_progress(work: Iterable[T], total: int | None = None, unit: str = "ques
     from tqdm import tqdm
 
     return tqdm(work, total=total, unit=unit, delay=1, leave=False, disable=None)
+
+
+@contextmanager
+def progress_of(total: int | None, unit: str) -> Iterator[Callable[[int], None]]:
+    """A bar on a terminal, and now and then a line in a log. Call what it gives with how much is done."""
+    from tqdm import tqdm
+
+    logged = monotonic()
+
+    def reached(done: int) -> None:
+        nonlocal logged
+        bar.update(done - bar.n)
+        if bar.disable and monotonic() - logged > SECONDS_BETWEEN_LOG_LINES:
+            logged = monotonic()
+            click.echo(f"{done:,}{f' of {total:,}' if total else ''}{unit} done", err=True)
+
+    with tqdm(total=total, unit=unit, delay=1, leave=False, disable=None) as bar:
+        yield reached
 
 
 def print_json(results: Iterable["BaseModel"], **more: object) -> None:

@@ -5,6 +5,7 @@ import click
 from preemption_planner.cli import options
 from preemption_planner.cli.output import interruptible, print_json, warn
 from preemption_planner.cli.source import Source, snapshot_source
+from preemption_planner.models.text import listed
 
 
 @click.command("plan")
@@ -12,6 +13,9 @@ from preemption_planner.cli.source import Source, snapshot_source
 @options.question_options
 @options.together_option
 @options.objective_option
+@click.option(
+    "--frontier", is_flag=True, help="Every plan that no other beats on both victims and lost work."
+)
 @options.time_limit_option
 @options.spare_option
 @options.rewind_option
@@ -20,6 +24,7 @@ def command(
     source: Source,
     asked: options.Asked,
     objective: str,
+    frontier: bool,
     time_limit: float,
     spare: tuple[str, ...],
     rewind: bool,
@@ -31,11 +36,14 @@ def command(
     victims as Kubernetes Eviction objects; nothing is sent.
     """
     from preemption_planner.models.files import as_json
+    from preemption_planner.planning.frontier import frontier_of
     from preemption_planner.planning.optimal import best_plan
     from preemption_planner.planning.request import requests_for
-    from preemption_planner.tables.plans import plans_table
+    from preemption_planner.tables.plans import frontiers_table, plans_table
     from preemption_planner.workflows.evictions import evictions
 
+    if frontier and form == "evictions":
+        raise click.UsageError("--format evictions needs one plan, and --frontier gives several")
     state = source.state(rewound=rewind)
     requests = requests_for(state, asked.questions(state), objective, time_limit, spare)
     if form == "evictions" and len(requests) != 1:
@@ -44,7 +52,15 @@ def command(
             "do not add up; choose with --ask, --node, --queue or --together"
         )
     with interruptible() as each:
-        plans = [best_plan(request) for request in each(requests)]
+        if frontier and asked.is_open:
+            gangs = [request.question.ask for request in requests if request.together]
+            warn([f"a gang has no frontier, so these are left out: {listed(map(str, gangs))}"] * bool(gangs))
+            requests = [request for request in requests if not request.together]
+        answers = {
+            request.question: frontier_of(request) if frontier else [best_plan(request)]
+            for request in each(requests)
+        }
+        plans = [plan for own in answers.values() for plan in own]
         warn([*state.source.warnings, *(warning for plan in plans for warning in plan.warnings)])
         if form == "evictions":
             nothing = f"the answer is `{plans[0].status}`, so there is nothing to evict"
@@ -53,4 +69,4 @@ def command(
         elif form == "json":
             print_json(plans)
         else:
-            click.echo(plans_table(state, plans))
+            click.echo(frontiers_table(state, answers) if frontier else plans_table(state, plans))

@@ -4,21 +4,20 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from time import monotonic
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from preemption_planner.cli import options as shared
 from preemption_planner.cli.options import HEURISTICS
-from preemption_planner.cli.output import warn
+from preemption_planner.cli.output import progress_of, warn
 from preemption_planner.models.text import printable
 
 if TYPE_CHECKING:
     from preemption_planner.reporting.results import BadCase, Summary
 
 FINDINGS = ("agreed", "optimal", "excess", "missed", "short", "illegal", "unknown", "unproven", "error")
-SECONDS_BETWEEN_LOG_LINES = 30
 
 
 def _findings(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> list[str]:
@@ -33,23 +32,16 @@ def _cores() -> int:
 
 @contextmanager
 def _progress(total: int | None) -> Iterator[Callable[[list["BadCase"]], None]]:
-    """A bar on a terminal, and now and then a line in a log. Bad cases are named as they occur."""
+    """Bad cases are named as they occur."""
     from tqdm import tqdm
 
-    done, logged = 0, monotonic()
-
     def step(errors: list["BadCase"]) -> None:
-        nonlocal done, logged
-        done += 1
         for bad in errors:
-            bar.clear()
-            click.echo(f"bad case {printable(bad.name)}: {printable(bad.error)}", err=True)
-        bar.update()
-        if bar.disable and monotonic() - logged > SECONDS_BETWEEN_LOG_LINES:
-            logged = monotonic()
-            click.echo(f"{done:,}{f' of {total:,}' if total else ''} snapshots done", err=True)
+            tqdm.write(f"bad case {printable(bad.name)}: {printable(bad.error)}", sys.stderr)
+        reached(next(done))
 
-    with tqdm(total=total, unit=" snapshots", delay=1, leave=False, disable=None) as bar:
+    done = count(1)
+    with progress_of(total, " snapshots") as reached:
         yield step
 
 
@@ -70,13 +62,14 @@ def _failures(summary: "Summary", fail_on: list[str]) -> list[str]:
 @click.argument("datasets", metavar="DATASET...", nargs=-1, required=True)
 @click.option(
     "--heuristic",
+    "--policy",
     "heuristics",
     metavar="NAME",
     multiple=True,
     default=["yunikorn"],
     callback=shared.findable_here,
     show_default=True,
-    help=f"{HEURISTICS} Repeatable.",
+    help=f"{HEURISTICS} For workloads, also planner. Repeatable.",
 )
 @shared.heuristic_options
 @shared.objective_option
@@ -112,7 +105,7 @@ def command(datasets: tuple[str, ...], form: str, fail_on: list[str], html: str 
     """How often, by how much and why a heuristic loses, over many cases.
 
     DATASET is a folder of snapshots, a JSON-lines file of cases, - for standard input, or a bundled name:
-    recorded, recorded-shrink or scenarios.
+    recorded, recorded-shrink or scenarios. Workloads among the cases are simulated.
     """
     from preemption_planner.models.files import refuse_unwritable, write_text
     from preemption_planner.pages.formats import FORMATS

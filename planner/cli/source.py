@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from preemption_planner.models.index.state import ClusterState
     from preemption_planner.models.snapshot import Snapshot
 
+CURRENT = "current"
+
 
 @dataclass(frozen=True)
 class Source:
@@ -40,13 +42,31 @@ class Source:
         return state_of(rewind(self.load()) if rewound else self.load())
 
 
+@dataclass(frozen=True)
+class Sources:
+    """One snapshot under each of several queue configurations."""
+
+    snapshot: str
+    queues: tuple[str, ...]
+    partition: str | None
+    gang: tuple[str, ...]
+    ca_file: str | None
+    now: str | None
+
+    def load_each(self) -> "dict[str | None, Snapshot]":
+        """By configuration, with None for its own. It is read once, as it may be a pipe or a server."""
+        from preemption_planner.models.readers.loading import load
+
+        first, *others = dict.fromkeys(None if name == CURRENT else name for name in self.queues or [CURRENT])
+        queues = None if others else first
+        own = Source(self.snapshot, queues, self.partition, self.gang, self.ca_file, self.now).load()
+        if not others:
+            return {first: own}
+        return {name: load(own, queues=name, partition=name and self.partition) for name in (first, *others)}
+
+
 _PARAMETERS = (
     click.argument("snapshot"),
-    click.option(
-        "--queues",
-        metavar="FILE",
-        help="Use this queue configuration: a queues.yaml, a ConfigMap, Helm values, or 'default'.",
-    ),
     click.option("--partition", metavar="NAME", help="The partition to read, if there are several."),
     click.option(
         "--gang",
@@ -59,4 +79,14 @@ _PARAMETERS = (
 )
 
 
-snapshot_source = bundled("source", Source, _PARAMETERS)
+_QUEUES = "Use this queue configuration: a queues.yaml, a ConfigMap, Helm values, or 'default'."
+_ONE = click.option("--queues", metavar="FILE", help=_QUEUES)
+_SEVERAL = click.option(
+    "--queues",
+    metavar="FILE",
+    multiple=True,
+    help=f"{_QUEUES} Repeatable; '{CURRENT}' is the snapshot's own.",
+)
+
+snapshot_source = bundled("source", Source, [_ONE, *_PARAMETERS])
+reconfigured_sources = bundled("source", Sources, [_SEVERAL, *_PARAMETERS])

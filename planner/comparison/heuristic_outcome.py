@@ -7,11 +7,13 @@ import numpy as np
 
 from preemption_planner.checker.check import faults_in
 from preemption_planner.checker.registry import fault
+from preemption_planner.heuristics.yunikorn.trace import Cycle
 from preemption_planner.models.decision import Decision
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.plan import Fault
 from preemption_planner.models.policy.scope import cancelled_by
 from preemption_planner.models.rule_names import Rule
+from preemption_planner.models.text import listed
 from preemption_planner.planning.optimal import joint_problem
 from preemption_planner.planning.request import Request
 from preemption_planner.solver.deadline import Deadline
@@ -26,12 +28,16 @@ MOST_NODES_TRIED = 64
 
 @dataclass(frozen=True)
 class HeuristicOutcome:
-    """`placements` are the asks that can start. `settled` is false if time ran out while finding them."""
+    """`placements` are the asks that can start. `settled` is false if time ran out while finding them.
+
+    `others` more start in what the victims leave over, although no plan could have evicted for them.
+    """
 
     placements: Mapping[str, str]
     faults: Sequence[Fault]
     short: bool
     settled: bool = True
+    others: int = 0
 
 
 def lacks_space(faults: Sequence[Fault]) -> bool:
@@ -41,7 +47,8 @@ def lacks_space(faults: Sequence[Fault]) -> bool:
 def heuristic_outcome(request: Request, decision: Decision) -> HeuristicOutcome:
     """`decision.victims` includes gang-mates."""
     if request.together:
-        return _of_many(request, decision)
+        cycle = decision.step(Cycle)
+        return _at_rest(request, decision, cycle) if cycle else _of_many(request, decision)
     if request.waiting and not decision.placements and (decision.victims or decision.status == "fits"):
         after = _on_any_node(request, decision)
         # Beside asks that placeholders hold room for, `fits` says nothing about this one.
@@ -88,14 +95,41 @@ def _after(request: Request, decision: Decision) -> ClusterState:
     return request.state.after(decision.victims, cancelled=decision.cancelled)
 
 
+def _at_rest(request: Request, decision: Decision, cycle: Cycle) -> HeuristicOutcome:
+    """The scheduler has played the asks out, so it is known which of them start."""
+    state, joint, running = request.state, joint_problem(request), cycle.started()
+    split = {ask.gang_key for ask in request.waiting if ask.gang and ask.id not in running}
+    started = {key: node for key, node in running.items() if state.asks[key].gang_key not in split}
+    if in_vain := [state.asks[key] for key in cycle.preempting if key not in started]:
+        names = listed(ask.title for ask in in_vain)
+        is_split = all(ask.id in running for ask in in_vain)
+        why = f"the rest of the gang of {names} does not start" if is_split else f"{names} cannot start"
+        return HeuristicOutcome(started, [fault(Rule.ROOM, f"{why} once the victims are gone")], short=True)
+    meant = {*cycle.preempting, *cycle.started(freely=True)}
+    core = {key: node for key, node in started.items() if key in meant}
+    if not (decision.victims and faults_in(state, request.question, replace(decision, placements=started))):
+        return HeuristicOutcome(started, [], short=False)
+    faults = faults_in(state, request.question, replace(decision, placements=core))
+    legal, settled = _legal_use(joint, decision, list(started.values()), _time_to_judge(request))
+    if faults and len(legal) < max(len(core), 1):
+        return HeuristicOutcome(started, faults, short=False, settled=settled)
+    rightful = max(started, legal if faults else min(core, legal, key=joint.unplaced), key=joint.unplaced)
+    return HeuristicOutcome(rightful, [], False, settled, len(started) - len(rightful))
+
+
+def _time_to_judge(request: Request) -> Deadline:
+    return Deadline(max(request.seconds / 2, 1))
+
+
 def _of_many(request: Request, decision: Decision) -> HeuristicOutcome:
+    """One round of a heuristic gets the best use of the room that it frees."""
     state, joint = request.state, joint_problem(request)
     waiting = {ask.id for ask in request.waiting}
     own = {key: node for key, node in decision.placements.items() if key in waiting}
     faults = faults_in(state, request.question, decision)
     if not faults and len(own) == len(waiting):
         return HeuristicOutcome(own, [], short=False)
-    deadline = Deadline(max(request.seconds / 2, 1))
+    deadline = _time_to_judge(request)
     most = _most_that_start(request, decision, deadline.part(0.5))
     starts = most.joint.decision(most.assignment).placements
     # The most urgent asks can be fewer than its own, which start all the same.

@@ -1,6 +1,6 @@
 """The heuristics by name, and a user's own."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 
@@ -82,6 +82,14 @@ def heuristic_for(choice: str | UserHeuristic, options: Options | None = None) -
     # A function that happens to be called `greedy` is not ours.
     name = f"custom {name}" if name in NAMES else name
     return UserFunction(name, choice if callable(choice) else _imported(choice), dict(options or {}))
+
+
+def with_options(
+    choices: Sequence[str | UserHeuristic], options: Options
+) -> list[tuple[str | UserHeuristic, Options]]:
+    """The options go to every choice that has any. If none has, the first one refuses them."""
+    takers = [choice for choice in choices if choice not in tuple(WITHOUT_OPTIONS)]
+    return [(choice, options if choice in takers or not takers else {}) for choice in choices]
 
 
 def _imported(path: object) -> UserHeuristic:

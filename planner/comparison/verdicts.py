@@ -21,6 +21,7 @@ from preemption_planner.models.plan import (
     PossibleOutcome,
     Verdict,
 )
+from preemption_planner.planning.frontier import no_worse_than
 from preemption_planner.planning.optimal import best_plan, joint_problem, readdressed
 from preemption_planner.planning.plan_builder import as_victims, build_plan, running
 from preemption_planner.planning.request import MOST_ANSWERS, Request, by_equivalence
@@ -118,11 +119,20 @@ def _judge(request: Request, heuristic: Heuristic) -> Comparison:
         verdict=verdict,
         faults=faults,
         cause=cause,
-        heuristic_outcome=_outcome(request, plan, len(after.placements)),
+        heuristic_outcome=_outcome(request, plan, len(after.placements) + after.others),
         optimal_outcome=_outcome(request, optimal, len(optimal.placements)),
+        loses_more_work=(loses_more := _loses_more_work(request, verdict, plan, optimal)),
+        no_worse=no_worse_than(request, plan) if loses_more and not request.together else None,
         free_choice=_free_choice(request, heuristic, decision, verdict, optimal),
         warnings=list(dict.fromkeys([*plan.warnings, *optimal.warnings, *doubts])),
     )
+
+
+def _loses_more_work(request: Request, verdict: Verdict, heuristic: Plan, optimal: Plan) -> bool:
+    does_the_job = verdict in ("optimal", "excess", "illegal") and bool(heuristic.victims)
+    does_the_job &= len(heuristic.placements) >= len(optimal.placements) or not request.together
+    is_more = optimal.lost_work.core_hours > heuristic.lost_work.core_hours
+    return request.objective == "victims" and does_the_job and is_more
 
 
 def _outcome(request: Request, plan: Plan, placed: int) -> Outcome:

@@ -133,6 +133,18 @@ def blame(plan: Plan, cause: Cause) -> str:
     return f"{scheduler(plan)}: {cause.message} [{cause.link or cause.name}]"
 
 
+def trade(both: Comparison) -> list[str]:
+    """Where the best plan saves victims and not work."""
+    if not both.loses_more_work:
+        return []
+    line = f"The best plan loses more work than {scheduler(both.heuristic)}'s."
+    if plan := both.no_worse:
+        victims = listed(victim.title for victim in plan.victims)
+        place = "".join(f" for {node}" for node in plan.placements.values())
+        return [f"{line} No worse on both: {price(plan.cost)}{place}, {work(plan.lost_work)}: {victims}."]
+    return [f"{line} --objective lost-work weighs that."]
+
+
 def free_choice(both: Comparison) -> list[str]:
     """What else the real scheduler could do."""
     if not (choice := both.free_choice):

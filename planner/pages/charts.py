@@ -4,7 +4,10 @@ import io
 import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from itertools import cycle
+from typing import NamedTuple
 
+import numpy as np
 from markupsafe import Markup
 from matplotlib import style
 from matplotlib.axes import Axes
@@ -26,10 +29,13 @@ COLOURS: dict[Verdict, str] = {
     "unknown": "#8c8c8c",
 }
 DARK: tuple[Verdict, ...] = ("optimal", "short", "illegal")
+Chart = tuple[str, Markup]
 MOST_BARS = 14
 COST = "cost: needless victims plus unmet needs"
 _INK, _MUTED = "#1c2733", "#5b6875"
 _LONGEST_LABEL = 26
+_MOST_POINTS = 1000
+_LINES = ("#c8500a", "#0072b2", "#009e73", "#cc79a7", "#f0b429", "#56b4e9")
 _STYLE = {
     # Text stays text, and a `$` in a name starts no formula.
     "svg.fonttype": "none",
@@ -52,16 +58,13 @@ def _label(text: str) -> str:
     return shown if len(shown) <= _LONGEST_LABEL else f"{shown[: _LONGEST_LABEL - 1]}…"
 
 
-def _bars(key: str, labels: Sequence[str], draw: Callable[[Axes], None]) -> Markup:
+def _svg(key: str, height: float, draw: Callable[[Axes], None]) -> Markup:
     """`key` keeps the ids of one chart apart from those of the others on the page."""
     with style.context(["default", _STYLE, {"svg.hashsalt": key}]), warnings.catch_warnings():
         # The browser draws the text, with fonts that have the glyph.
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        figure = Figure(figsize=(5.6, 0.65 + 0.27 * len(labels)), layout="constrained")
-        axes = figure.subplots()
-        draw(axes)
-        axes.set_yticks(range(len(labels)), list(map(_label, labels)))
-        axes.set_ylim(len(labels) - 0.4, -0.6)
+        figure = Figure(figsize=(5.6, height), layout="constrained")
+        draw(figure.subplots())
         text = io.StringIO()
         figure.savefig(
             text,
@@ -75,6 +78,15 @@ def _bars(key: str, labels: Sequence[str], draw: Callable[[Axes], None]) -> Mark
     opening = re.sub(r' (xmlns(:xlink)?|width|height)="[^"]*"', "", opening)
     rest = re.sub(r"<style.*?</style>", "", re.sub(r'<g id="[^"]*"', "<g", rest), count=1, flags=re.DOTALL)
     return Markup(f"{opening}>{rest}")
+
+
+def _bars(key: str, labels: Sequence[str], draw: Callable[[Axes], None]) -> Markup:
+    def labelled(axes: Axes) -> None:
+        draw(axes)
+        axes.set_yticks(range(len(labels)), list(map(_label, labels)))
+        axes.set_ylim(len(labels) - 0.4, -0.6)
+
+    return _svg(key, 0.65 + 0.27 * len(labels), labelled)
 
 
 def _stack(
@@ -123,3 +135,40 @@ def cause_chart(key: str, causes: Sequence[CauseTotal]) -> Markup:
     verdicts = [max(cause.verdicts, key=cause.verdicts.__getitem__) for cause in causes]
     costs = {cause.name: cause.harm.cost for cause in causes}
     return count_chart(key, costs, verdicts, COST)
+
+
+class Series(NamedTuple):
+    """A step function, which holds each of `values` from its second on; its guarantee; and its evictions."""
+
+    seconds: Sequence[int]
+    values: Sequence[float]
+    guarantee: float | None
+    evictions: Sequence[int]
+
+
+def usage_chart(key: str, lines: Mapping[str, Series], end: int, unit: str) -> Markup:
+    """A long run is sampled, so that the page does not grow with it."""
+    scale, time_unit = (3600, "hours") if end > 3 * 3600 else (60, "minutes")
+    grid = np.unique(np.linspace(0, end, _MOST_POINTS).round())
+
+    def draw(axes: Axes) -> None:
+        is_shared = len({series.guarantee for series in lines.values()}) == 1
+        handles, labels = [], list(map(_label, lines))
+        for series, colour in zip(lines.values(), cycle(_LINES)):
+            values = np.array(series.values)[np.searchsorted(series.seconds, grid, "right") - 1]
+            handles += axes.step(grid / scale, values, where="post", color=colour, linewidth=1.3, alpha=0.9)
+            marks = np.unique(np.searchsorted(grid, series.evictions).clip(max=len(grid) - 1))
+            axes.plot(grid[marks] / scale, values[marks], "x", color=colour, markersize=5, clip_on=False)
+            if series.guarantee is not None:
+                axes.axhline(
+                    series.guarantee, color=_INK if is_shared else colour, linestyle="--", linewidth=0.9
+                )
+        axes.set_xlim(0, max(end, 1) / scale)
+        axes.set_ylim(0, axes.get_ylim()[1] * 1.05)
+        axes.set_xlabel(time_unit)
+        axes.set_ylabel(_label(unit))
+        axes.legend(
+            handles, labels, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderpad=0
+        )
+
+    return _svg(key, 2.5 + 0.1 * len(lines), draw)

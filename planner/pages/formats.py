@@ -1,7 +1,5 @@
 """A finished run as a table, Markdown, JSON or CSV. Each comes in pieces, so that no report is held whole."""
 
-import csv
-import io
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -9,16 +7,18 @@ from textwrap import indent
 
 from tabulate import tabulate
 
+from preemption_planner.models.plan import Result
+from preemption_planner.models.run import Totals
 from preemption_planner.models.text import listed, printable
-from preemption_planner.pages.sections import Section, all_sections, sentences
-from preemption_planner.reporting.results import BadCase, CaseResult
-from preemption_planner.reporting.run import Run
-from preemption_planner.tables.layout import wrapped
+from preemption_planner.pages.sections import all_sections, sentences
+from preemption_planner.reporting.results import BadCase, CaseResult, CaseRun
+from preemption_planner.reporting.run import ReportRun
+from preemption_planner.tables.layout import Section, wrapped
+from preemption_planner.tables.spreadsheet import csv_line
 
 _LONGEST_CELL = 300
 # Markup of any dialect, and the marks by which a renderer finds addresses, mentions and emoji in bare text.
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|~&$#@!]|(?<=www)\.|:(?=\S)", re.IGNORECASE)
-_FORMULA = re.compile(r"(^|;)(?=[\s\"]*[=+\-@＝＋－＠])")
 
 
 def _laid_out(section: Section, style: str, escape: Callable[[str], str]) -> str:
@@ -34,7 +34,7 @@ def _laid_out(section: Section, style: str, escape: Callable[[str], str]) -> str
     )
 
 
-def as_table(run: Run) -> Iterator[str]:
+def as_table(run: ReportRun) -> Iterator[str]:
     yield wrapped(sentences(run.summary)) + "\n"
     for section in all_sections(run.summary, run.tally.timing()):
         lines = [printable(section.title), _laid_out(section, "simple", printable), section.note]
@@ -45,7 +45,7 @@ def _markdown(text: str) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", printable(text))
 
 
-def as_markdown(run: Run) -> Iterator[str]:
+def as_markdown(run: ReportRun) -> Iterator[str]:
     yield f"# Preemption report: {_markdown(listed(run.datasets))}\n"
     for sentence in sentences(run.summary):
         yield f"\n{_markdown(sentence)}\n"
@@ -54,19 +54,26 @@ def as_markdown(run: Run) -> Iterator[str]:
         yield "\n" + "\n\n".join(filter(None, parts)) + "\n"
 
 
-def as_json(run: Run) -> Iterator[str]:
-    """The `Report` model, with one result a line."""
-    rest = run.report(keep_results=False).model_dump(mode="json", exclude={"results"})
-    yield f'{{\n  "format": {rest.pop("format")},\n  "results": ['
-    separator = "\n"
-    for found in run.journal:
-        for answer in found.answers:
-            yield f"{separator}    {json.dumps(answer.result.model_dump(mode='json'))}"
-            separator = ",\n"
-    yield "\n  ]"
+def as_json(run: ReportRun) -> Iterator[str]:
+    """The `Report` model, with one result or run a line."""
+    rest = run.report(keep_results=False).model_dump(mode="json", exclude={"results", "runs"})
+    yield f'{{\n  "format": {rest.pop("format")}'
+    yield from _json_list("results", (answer.result for found in run.journal for answer in found.answers))
+    yield from _json_list("runs", _runs(run))
     for key, value in rest.items():
         yield f',\n  "{key}": {indent(json.dumps(value, indent=2), "  ").lstrip()}'
     yield "\n}\n"
+
+
+def _json_list(key: str, results: Iterable[Result]) -> Iterator[str]:
+    yield f',\n  "{key}": ['
+    for number, result in enumerate(results):
+        yield f"{',' * bool(number)}\n    {json.dumps(result.model_dump(mode='json'))}"
+    yield "\n  ]"
+
+
+def _runs(run: ReportRun) -> Iterator[CaseRun]:
+    return (each for found in (run.journal if run.summary.policies else ()) for each in found.runs)
 
 
 _COLUMNS: dict[str, Callable[[CaseResult], object]] = {
@@ -88,14 +95,6 @@ _COLUMNS: dict[str, Callable[[CaseResult], object]] = {
 }
 
 
-def _csv_line(cells: Iterable[object]) -> str:
-    """An apostrophe keeps text from being a formula, also for a spreadsheet that splits at semicolons."""
-    line = io.StringIO()
-    safe = (_FORMULA.sub(r"\1'", printable(cell)) if isinstance(cell, str) else cell for cell in cells)
-    csv.writer(line, lineterminator="\n").writerow(safe)
-    return line.getvalue()
-
-
 def _identity(case: CaseResult | BadCase, heuristic: str | None) -> list[str]:
     kind, subject = next(iter(case.question.model_dump().items())) if case.question else ("", "")
     return [
@@ -107,15 +106,21 @@ def _identity(case: CaseResult | BadCase, heuristic: str | None) -> list[str]:
     ]
 
 
-def as_csv(run: Run) -> Iterator[str]:
-    yield _csv_line(["name", "family", "question", "subject", "heuristic", *_COLUMNS])
+def as_csv(run: ReportRun) -> Iterator[str]:
+    """Workloads bring further columns, for their totals."""
+    totals = list(Totals.model_fields) if run.summary.policies else []
+    yield csv_line(["name", "family", "question", "subject", "heuristic", *_COLUMNS, *totals])
+    none = [""] * len(totals)
     for found in run.journal:
         for result in (answer.result for answer in found.answers):
             figures = (figure(result) for figure in _COLUMNS.values())
-            yield _csv_line([*_identity(result, result.heuristic.planner), *figures])
+            yield csv_line([*_identity(result, result.heuristic.planner), *figures, *none])
+        for each in found.runs:
+            identity = [each.name, each.family, "workload", "", each.policy]
+            yield csv_line([*identity, *[""] * len(_COLUMNS), *dict(each.totals).values()])
         for bad in found.errors:
             cells = dict.fromkeys(_COLUMNS, "") | {"verdict": "error", "message": bad.error}
-            yield _csv_line([*_identity(bad, bad.heuristic), *cells.values()])
+            yield csv_line([*_identity(bad, bad.heuristic), *cells.values(), *none])
 
 
 FORMATS = {"table": as_table, "json": as_json, "csv": as_csv, "markdown": as_markdown}

@@ -2,31 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
 
 from preemption_planner.explaining import wording
 from preemption_planner.explaining.wording import called
-from preemption_planner.models.amounts import counted, describe_size
 from preemption_planner.models.index.state import ClusterState, state_of
 from preemption_planner.models.plan import Comparison
 from preemption_planner.models.snapshot import Snapshot
-from preemption_planner.models.text import listed, printable
+from preemption_planner.models.text import listed
 from preemption_planner.pages import charts, sections
+from preemption_planner.pages.charts import Chart
+from preemption_planner.pages.rendering import render
 from preemption_planner.reporting.harm import gravity, harm_of
 from preemption_planner.reporting.results import LOSSES, VERDICTS, CaseResult, HeuristicFigures
-from preemption_planner.reporting.run import Run
+from preemption_planner.reporting.run import ReportRun
 from preemption_planner.reporting.running.answering import Answer, Answers, work_by_victim
-from preemption_planner.reporting.scene import Scene, scene_of, victims_shown
+from preemption_planner.reporting.scene import Scene, scene_of
 from preemption_planner.reporting.tally import Group, Tally
 from preemption_planner.tables.comparisons import MEANINGS
 
 MOST_PICTURES = 25
-
-Chart = tuple[str, Markup]
 
 
 @dataclass(frozen=True)
@@ -39,33 +34,6 @@ class Picture:
 def _picture(answer: Answer) -> Picture:
     assert answer.scene
     return Picture(answer.title, answer.result, Scene.model_validate_json(answer.scene))
-
-
-def _as_text(value: object) -> object:
-    """Escaping keeps a name from being markup. This keeps it from reversing or hiding the text around it."""
-    return printable(value) if type(value) is str else value
-
-
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=_as_text,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals.update(
-        wording=wording,
-        victims_shown=victims_shown,
-        describe_size=describe_size,
-        counted=counted,
-        colours=charts.COLOURS,
-        dark=charts.DARK,
-        meanings=MEANINGS,
-    )
-    return environment
 
 
 def _charts(key: str, name: str, figures: HeuristicFigures) -> list[Chart]:
@@ -99,15 +67,9 @@ def _chapter(key: str, name: str, figures: HeuristicFigures, group: Group) -> di
     }
 
 
-def _render(template: str, sentences: Sequence[str], **values: object) -> str:
-    return (
-        _environment().get_template(template).render(headline=sentences[0], remarks=sentences[1:], **values)
-    )
-
-
-def report_page(run: Run) -> str:
-    summary, heuristics = run.summary, run.summary.heuristics
-    return _render(
+def report_page(run: ReportRun) -> str:
+    summary, heuristics = run.summary, sections.asked(run.summary)
+    return render(
         "report.html",
         sections.sentences(summary),
         datasets=listed(run.datasets),
@@ -137,7 +99,7 @@ def comparisons_page(snapshot: Snapshot, comparisons: Sequence[Comparison]) -> s
         sentences, drawn = _about_many(state, results)
     else:
         sentences, drawn = _about_one(pictures[0]) if pictures else ([wording.NOTHING_OPEN], [])
-    return _render(
+    return render(
         "comparisons.html",
         sentences,
         verdicts=[v for v in VERDICTS if len(alike) > 1 and any(result.verdict == v for result in results)],

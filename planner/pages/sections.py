@@ -1,7 +1,6 @@
 """A report's sentences and tables as plain text, for the terminal, Markdown and HTML alike."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 from preemption_planner.explaining.wording import called
 from preemption_planner.models.amounts import counted
@@ -17,19 +16,10 @@ from preemption_planner.reporting.results import (
     Rate,
     Summary,
 )
+from preemption_planner.tables.layout import Section
+from preemption_planner.tables.runs import evicts, totals_section
 
 MOST_ROWS = 20
-
-
-@dataclass(frozen=True)
-class Section:
-    """`align` has an `l` or an `r` for each column."""
-
-    title: str
-    headers: list[str]
-    align: str
-    rows: list[list[str]]
-    note: str = ""
 
 
 def share(rate: Rate) -> str:
@@ -235,8 +225,19 @@ def _asked(question: Mapping[str, object]) -> str:
     )
 
 
+def asked(summary: Summary) -> dict[str, HeuristicFigures]:
+    """The heuristics' figures, unless the report is about workloads alone."""
+    has_cases = any(figures.cases for figures in summary.heuristics.values())
+    return summary.heuristics if has_cases or not summary.policies else {}
+
+
 def sentences(summary: Summary) -> list[str]:
-    headlines = [headline(name, figures) for name, figures in summary.heuristics.items()]
+    headlines = [headline(name, figures) for name, figures in asked(summary).items()]
+    headlines += (
+        f"Over {counted(figures.workloads, 'workload')}, {called(name)} {evicts(figures.totals)}; "
+        f"it leaves {counted(figures.stranded, 'pod')} stranded and {figures.loops:,} in an eviction loop."
+        for name, figures in summary.policies.items()
+    )
     return [*headlines, *caveats(summary), *([change_line(summary.baseline)] if summary.baseline else [])]
 
 
@@ -244,7 +245,12 @@ def figure_sections(summary: Summary, times: Mapping[str, HeuristicTimes]) -> li
     sections = [verdicts(summary), costs(summary)]
     for name, figures in summary.heuristics.items():
         sections += [causes(name, figures), worst(name, figures), *families(name, figures)]
-    return [section for section in [*sections, timing(times)] if section.rows]
+    totals = {called(name): figures.totals for name, figures in summary.policies.items()}
+    over_time = [totals_section("Over time", totals)] if totals else []
+    return [
+        *over_time,
+        *(section for section in [*sections, timing(times)] if section.rows and asked(summary)),
+    ]
 
 
 def all_sections(summary: Summary, times: Mapping[str, HeuristicTimes]) -> list[Section]:

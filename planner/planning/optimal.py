@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from preemption_planner.checker.check import faults_in
 from preemption_planner.models.amounts import Amounts, counted, lacking, total
@@ -45,19 +46,21 @@ def readdressed(decision: Decision, request: Request) -> Decision:
 def best_plan(request: Request, start: Decision | None = None) -> Plan:
     """A search for many asks begins from `start`, which must be legal, unless it has a better plan."""
     answer = _best(request, start)
-    decision = readdressed(answer.decision, request)
-    assert_legal(faults_in(request.state, request.question, decision))
-    return build_plan(
+    return checked_plan(
         request,
-        decision,
+        readdressed(answer.decision, request),
         "optimal",
         proven=answer.proven,
         bound=answer.bound,
         most_placeable=answer.most_placeable,
         closest=answer.closest,
-        waits_for=as_victims(waited_for(request, decision)),
-        spared=list(request.spared),
     )
+
+
+def checked_plan(request: Request, decision: Decision, planner: str, **extra: Any) -> Plan:
+    assert_legal(faults_in(request.state, request.question, decision))
+    waits_for = as_victims(waited_for(request, decision))
+    return build_plan(request, decision, planner, waits_for=waits_for, spared=list(request.spared), **extra)
 
 
 def assert_legal(faults: Sequence[Fault]) -> None:
@@ -113,7 +116,7 @@ def _best(request: Request, start: Decision | None) -> Answer:
     if request.is_about_asks:
         return Answer(blocked, True)
     nearest = _closest(request, search, deadline)
-    doubt = f"{_cut_short(request)}: the closest plan was not proven closest"
+    doubt = f"{cut_short(request)}: the closest plan was not proven closest"
     return Answer(replace(blocked, warnings=() if nearest.proven else (doubt,)), True, closest=nearest)
 
 
@@ -123,10 +126,10 @@ def _out_of_time(request: Request, decision: Decision) -> Decision:
         if decision.status == "unknown"
         else "the plan is legal but not proven best"
     )
-    return replace(decision, warnings=(f"{_cut_short(request)}: {outcome}",))
+    return replace(decision, warnings=(f"{cut_short(request)}: {outcome}",))
 
 
-def _cut_short(request: Request) -> str:
+def cut_short(request: Request) -> str:
     is_interrupted = Deadline(0).monitor.interrupted
     return (
         "the search was interrupted"

@@ -4,6 +4,7 @@ from pydantic import Field, field_validator
 
 from preemption_planner.models.plan import Comparison, LostWork, Objective, Result, Verdict
 from preemption_planner.models.question import Question
+from preemption_planner.models.run import Run, Totals
 from preemption_planner.models.snapshot import FORMAT, readable_format
 
 RIGHT: tuple[Verdict, ...] = ("agreed", "optimal")
@@ -30,6 +31,19 @@ class CaseResult(Comparison, _Named):
     """One heuristic on one question. The heuristic's name is `heuristic.planner`."""
 
     harm: Harm
+
+
+class CaseRun(Run, _Named):
+    """One policy on one workload, without its events."""
+
+
+class PolicyFigures(Result):
+    """Over the workloads that every policy ran to the end."""
+
+    workloads: int = 0
+    totals: Totals = Totals()
+    stranded: int = 0
+    loops: int = 0
 
 
 class BadCase(_Named):
@@ -122,6 +136,7 @@ class Summary(Result):
     idle_snapshots: int = Field(description="Snapshots with no open question")
     objective: Objective
     heuristics: dict[str, HeuristicFigures]
+    policies: dict[str, PolicyFigures] = Field(default_factory=dict)
     errors: list[BadCase] = Field(description="The first 1,000 bad cases")
     warnings: dict[str, int] = Field(description="The first 100 warnings, and how many results have each")
     baseline: Change | None = None
@@ -148,6 +163,7 @@ class HeuristicTimes(Times):
 class Report(Result):
     format: int = FORMAT
     results: list[CaseResult]
+    runs: list[CaseRun] = Field(default_factory=list)
     summary: Summary
     timing: dict[str, HeuristicTimes]
 

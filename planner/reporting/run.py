@@ -79,7 +79,7 @@ class Executor:
 
 
 @dataclass(frozen=True)
-class Run:
+class ReportRun:
     """`reused` entries were finished by an earlier run."""
 
     datasets: list[str]
@@ -92,7 +92,8 @@ class Run:
         results = (
             [answer.result for found in self.journal for answer in found.answers] if keep_results else []
         )
-        return Report(results=results, summary=self.summary, timing=self.tally.timing())
+        runs = [run for found in self.journal for run in found.runs] if keep_results else []
+        return Report(results=results, runs=runs, summary=self.summary, timing=self.tally.timing())
 
 
 @contextmanager
@@ -103,7 +104,7 @@ def finished_run(
     resume: Location | None = None,
     baseline: Location | Report | None = None,
     progress: Callable[[list[BadCase]], object] = lambda errors: None,
-) -> Iterator[Run]:
+) -> Iterator[ReportRun]:
     """`progress` is called once for each entry, with its errors."""
     names, objective = settings.checked()
     entries = selection.entries()
@@ -145,7 +146,7 @@ def finished_run(
         for found in journal:
             tally.add(found)
         _refuse_if_empty(tally.summary())
-        yield Run(
+        yield ReportRun(
             list(map(title_of, selection.datasets)),
             journal,
             tally,
@@ -156,8 +157,12 @@ def finished_run(
 
 def _refuse_if_empty(summary: Summary) -> None:
     """Snapshots with nothing to ask are an answer. No snapshot at all, or only bad ones, is a mistake."""
-    if summary.idle_snapshots or any(
-        figures.cases or figures.skipped for figures in summary.heuristics.values()
+    if not (summary.heuristics or summary.policies or summary.errors):
+        raise InputError("planner is a policy for workloads, and no case is one; name a heuristic")
+    if (
+        summary.idle_snapshots
+        or summary.policies
+        or any(figures.cases or figures.skipped for figures in summary.heuristics.values())
     ):
         return
     if summary.errors:

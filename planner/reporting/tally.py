@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import chain
 
 from preemption_planner.models.plan import LostWork, Objective, Plan, Verdict
 from preemption_planner.reporting.harm import gravity, harm_sum, is_in_vain, lost, work_beyond, work_sum
@@ -10,6 +11,7 @@ from preemption_planner.reporting.results import (
     LOSSES,
     VERDICTS,
     BadCase,
+    CaseRun,
     CauseTotal,
     Change,
     Example,
@@ -17,6 +19,7 @@ from preemption_planner.reporting.results import (
     Harm,
     HeuristicFigures,
     HeuristicTimes,
+    PolicyFigures,
     Summary,
     Times,
 )
@@ -59,6 +62,15 @@ def _example(answer: Answer) -> Example:
         heuristic_victims=result.heuristic_outcome.victims,
         optimal_victims=result.optimal_outcome.victims,
         harm=result.harm,
+    )
+
+
+def _with_run(figures: PolicyFigures, run: CaseRun) -> PolicyFigures:
+    return PolicyFigures(
+        workloads=figures.workloads + 1,
+        totals=figures.totals.plus(run.totals),
+        stranded=figures.stranded + len(run.stranded),
+        loops=figures.loops + len(run.loops),
     )
 
 
@@ -162,14 +174,17 @@ class Tally:
         self._other_victims: Counter[str] = Counter()
         self._warnings: Counter[str] = Counter()
         self._errors: list[BadCase] = []
+        self._policies: dict[str, PolicyFigures] = {}
         self._bad = self._idle = 0
 
     def add(self, found: Answers) -> None:
-        self._idle += not (found.answers or found.errors or found.skipped)
+        self._idle += not (found.answers or found.runs or found.errors or found.skipped)
+        for run in found.runs:
+            self._policies[run.policy] = _with_run(self._policies.get(run.policy, PolicyFigures()), run)
         self._bad += len({error.question for error in found.errors})
         self._errors += found.errors[: MOST_ERRORS - len(self._errors)]
         self._skipped.update(found.skipped)
-        first = next(iter(self.overall))
+        first = next(iter(self.overall), None)
         firsts = {a.result.question: a.result for a in found.answers if a.result.heuristic.planner == first}
         for result in (answer.result for answer in found.answers if answer.result.question in firsts):
             differs = set(lost(result.heuristic)) != set(lost(firsts[result.question].heuristic))
@@ -180,7 +195,11 @@ class Tally:
                 has_room = family in families or len(families) < MOST_FAMILIES
                 self.overall[name].add(own)
                 families[family if has_room else OTHER_FAMILIES].add(own)
-        for warning in (warning for answer in found.answers for warning in answer.result.warnings):
+        warned = [
+            *(answer.result.warnings for answer in found.answers),
+            *(run.warnings for run in found.runs),
+        ]
+        for warning in chain(*warned):
             if warning in self._warnings or len(self._warnings) < MOST_WARNINGS:
                 self._warnings[warning] += 1
 
@@ -194,7 +213,7 @@ class Tally:
             )
             for name, group in self.overall.items()
         }
-        first = next(iter(heuristics.values()))
+        first = next(iter(heuristics.values()), None) or Group().figures()
         return Summary(
             cases=first.cases,
             verdicts=first.verdicts,
@@ -205,6 +224,7 @@ class Tally:
             idle_snapshots=self._idle,
             objective=self.objective,
             heuristics=heuristics,
+            policies=self._policies,
             errors=self._errors,
             warnings=dict(self._warnings.most_common()),
             baseline=baseline,

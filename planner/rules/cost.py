@@ -1,8 +1,10 @@
 """What a set of victims costs, under each objective."""
 
+import copy
 import math
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import Self
 
 import numpy as np
 
@@ -60,7 +62,7 @@ class CostFunction:
         own = [OWN_LEVEL[objective]] if objective in OWN_LEVEL else []
         self.levels: tuple[str, ...] = (*budgeted, *FLAGS, *own, "victims") if objective else ()
         # The sum of priorities makes a user's lower-priority pods go first below the top one, too.
-        self.ties = (
+        self.ties: tuple[str, ...] = (
             ("top_priority", "priorities", "age") if state.tree.has_sharing else ("top_priority", "age")
         )
 
@@ -87,6 +89,12 @@ class CostFunction:
         column = self.column(level)
         value = column[rows[0]].item() if len(rows) == 1 else math.fsum(column[list(rows)].tolist())
         return value if level == "age" else round(value)
+
+    def only(self, *levels: str) -> Self:
+        """These levels alone count, and the others break ties."""
+        twin = copy.copy(self)
+        twin.levels, twin.ties = levels, (*(name for name in self.levels if name not in levels), *self.ties)
+        return twin
 
     def key(self, rows: Sequence[int]) -> Key:
         return tuple(self.figure(level, rows) for level in self.levels)
@@ -148,4 +156,5 @@ class PricedCost(CostFunction):
 
 def work_done(state: ClusterState, kind: str) -> Floats:
     """Every allocation's amount of one type, times the seconds that it would lose."""
-    return state.table.size(kind) * np.maximum(0, np.round(state.now - state.table.working_since))
+    seconds: Floats = np.maximum(0, np.round(state.now - state.table.working_since))
+    return seconds * state.table.size(kind)

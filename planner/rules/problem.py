@@ -23,7 +23,8 @@ class Problem:
 
     A site is a node, with the `need` that must be freed on it, by the types in `kinds`. A unit is an
     allocation, or a whole gang, and is numbered as in `AllocationTable.unit`. `filters` are the
-    allocations that each rule leaves. `demands` hold whichever site is picked.
+    allocations that each rule leaves. `demands` hold whichever site is picked. `most_victims` is the
+    caller's own cap.
     """
 
     state: ClusterState
@@ -39,6 +40,7 @@ class Problem:
     node_filters: Mapping[Rule, Mask] = field(default_factory=dict)
     blocked_by: Sequence[Rule] = ()
     preemption_denied_by: Sequence[Rule] = ()
+    most_victims: int | None = None
     _alike: dict[tuple[str, int], list[FloorUsage]] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -129,6 +131,8 @@ class Problem:
         floors = [(floor, floor.binds(row)) for floor in above if floor]
         if Rule.BUDGET not in self.waived:
             floors += [(budget_floor(state, n), not self.soft_budgets) for n in state.budgets_of.get(row, ())]
+        if self.most_victims is not None:
+            floors.append((Floor(Rule.PURPOSE, "", ((MEMBERS, self.most_victims),)), True))
         return floors
 
     def node_id(self, site: int) -> str:

@@ -80,4 +80,4 @@ def _about_quotas(state: ClusterState, release: Release) -> Iterator[str]:
             yield from quota_doubts(state, path, release)
             yield f"{path} is above its max, and its quota.preemption.delay is taken to start now"
         else:
-            yield f"{path} is above its max, but quota preemption is not known to be set up for it, and stays off"
+            yield f"{path} is above its max, and stays so: quota preemption is not known to be set up"

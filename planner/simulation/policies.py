@@ -1,11 +1,20 @@
 """The policies by name. Any heuristic can be one."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from preemption_planner.comparison.registry import Greedy, Options, UserHeuristic, heuristic_for
+from preemption_planner.comparison.registry import (
+    NAMES,
+    Greedy,
+    Options,
+    UserHeuristic,
+    heuristic_for,
+    with_options,
+)
+from preemption_planner.comparison.user_command import EXEC
 from preemption_planner.heuristics.protocol import Heuristic, Policy
 from preemption_planner.heuristics.yunikorn.engine import YuniKorn
 from preemption_planner.models.decision import Decision
@@ -48,7 +57,7 @@ class HeuristicPolicy:
                 if not ((pod := state.allocation(key)) and state.is_live(pod))
             ),
             *(
-                f"places {quoted(key)} on {quoted(node)}, which is not a pending ask on a node that it may use"
+                f"places {quoted(key)} on {quoted(node)}, but no such pending ask may use that node"
                 for key, node in decision.placements.items()
                 if key not in state.asks
                 or node not in state.node_number
@@ -79,5 +88,14 @@ def policy_for(choice: str | UserHeuristic, options: Options | None = None) -> t
     """Its name, and the policy: `planner`, or whatever names a heuristic."""
     if choice == PLANNER:
         return PLANNER, planner_with(options or {})
+    if isinstance(choice, str) and choice not in NAMES and ":" not in choice:
+        raise InputError(
+            f"there is no policy {quoted(choice)}; choose from {', '.join((PLANNER, *NAMES))}, "
+            f"module:function or {EXEC}COMMAND"
+        )
     heuristic = heuristic_for(choice, options)
     return heuristic.name, heuristic if isinstance(heuristic, YuniKorn) else HeuristicPolicy(heuristic)
+
+
+def policies_for(choices: Sequence[str | UserHeuristic], options: Options) -> list[tuple[str, Policy]]:
+    return [policy_for(choice, own) for choice, own in with_options(choices, options)]

@@ -24,6 +24,7 @@ from preemption_planner.models.times import parse_duration
 from preemption_planner.simulation.assumptions import assumptions, quota_cuts, refuse_contradictions
 from preemption_planner.simulation.findings import loops, stranded
 from preemption_planner.simulation.totals import WASTED_AFTER, totals_of
+from preemption_planner.simulation.usage import Usage, usage_by_queue
 
 MOST_SECONDS = 10 * 365 * 86_400
 MOST_MOVES = 2_000_000
@@ -33,7 +34,7 @@ ENDLESS_AFTER = 20
 
 @dataclass
 class _Watched:
-    """Notes, while the cluster is still as the policy saw it, what was wrong with each of YuniKorn's choices."""
+    """Notes what was wrong with each of YuniKorn's choices, while the cluster is as the policy saw it."""
 
     policy: Policy
     too_little: dict[str, Cause | None] = field(default_factory=dict)
@@ -91,7 +92,7 @@ class Simulation:
     def _reason_to_stop(self, *, is_open_ended: bool) -> str | None:
         clock, moves = self.clock, self.clock.cluster.moves
         if len(moves) > MOST_MOVES:
-            return f"stopped after {clock.cluster.time:,} s, at the limit of {MOST_MOVES:,} changes to the cluster"
+            return f"stopped after {clock.cluster.time:,} s, at the limit of {MOST_MOVES:,} events"
         news, self._checked = moves[self._checked :], len(moves)
         for move in news if is_open_ended else ():
             if move.kind == "finish" or clock.arrivals:
@@ -104,6 +105,9 @@ class Simulation:
                         f"evicted {self._evictions[first]} times while nothing finished; give it a duration"
                     )
         return None
+
+    def usage(self) -> dict[str, Usage]:
+        return usage_by_queue(state_of(self.workload), self.clock.cluster.moves)
 
     def result(self, *, with_events: bool = True) -> Run:
         clock, cluster = self.clock, self.clock.cluster

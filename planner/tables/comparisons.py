@@ -10,6 +10,7 @@ from preemption_planner.explaining.likely_gangs import gang_hint
 from preemption_planner.models.amounts import counted, describe_size
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.plan import Comparison, Outcome, Plan, Verdict, Victim
+from preemption_planner.models.text import listed
 from preemption_planner.tables.layout import WIDTH, Row, paragraphs, table, wrapped
 from preemption_planner.tables.overview import cut_off, overview, severity
 from preemption_planner.tables.plans import MOST_ROWS, left_out
@@ -69,7 +70,8 @@ def _heuristic_answer(plan: Plan) -> list[str]:
 
 def _notes(state: ClusterState, both: Comparison, *, whole: bool = False) -> list[str]:
     cause = [wording.blame(both.heuristic, both.cause)] if both.cause else []
-    return [*cause, *wording.free_choice(both)[: None if whole else 1], *wording.asides(state, both.optimal)]
+    choice = wording.free_choice(both)[: None if whole else 1]
+    return [*cause, *choice, *wording.trade(both), *wording.asides(state, both.optimal)]
 
 
 def _summary(comparisons: Sequence[Comparison]) -> str:
@@ -116,7 +118,11 @@ def _outcomes(both: Comparison) -> str:
 
 def _one(state: ClusterState, both: Comparison) -> str:
     name, theirs = wording.scheduler(both.heuristic), both.heuristic
-    notes = [f"{name}: {theirs.reason}"] if theirs.reason and not both.cause else []
+    neither = sorted(state.asks[key].title for key in {*both.optimal.unplaced} & {*theirs.unplaced})
+    is_many = bool(both.optimal.placements and neither)
+    notes = [f"Neither side places {listed(neither)}; `explain --ask` says why."] * is_many
+    if theirs.reason and not both.cause and not (is_many and len(neither) == len(theirs.unplaced)):
+        notes.append(f"{name}: {theirs.reason}")
     notes += [f"{name} breaks `{fault.rule}`: {fault.message}" for fault in both.faults[:MOST_FAULTS]]
     return paragraphs(
         wrapped([wording.heading(state, both.question)]),

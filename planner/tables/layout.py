@@ -10,6 +10,7 @@ from tabulate import tabulate
 from preemption_planner.models.text import printable
 
 WIDTH = 100
+_LONGEST_HEADER = 36
 Cell = Sequence[str]
 
 
@@ -19,6 +20,17 @@ class Row:
 
     cells: Sequence[Cell]
     notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Section:
+    """`align` has an `l` or an `r` for each column."""
+
+    title: str
+    headers: list[str]
+    align: str
+    rows: list[list[str]]
+    note: str = ""
 
 
 def wrapped(lines: Iterable[str], width: int = WIDTH, hang: int = 2) -> str:
@@ -57,7 +69,7 @@ def _stacked(headers: Sequence[str], row: Row) -> str:
 
 
 def table(headers: Sequence[str], rows: Sequence[Row], *, spaced: bool = False) -> str:
-    headers = [wrapped([header], 24).split("\n")[0] for header in headers]
+    headers = [printable(header)[:_LONGEST_HEADER] for header in headers]
     if (widths := _widths(headers, rows)) is None:
         return paragraphs(*(_stacked(headers, row) for row in rows))
     cells = [[wrapped(*pair) for pair in zip(row.cells, widths, strict=True)] for row in rows]
@@ -71,3 +83,13 @@ def table(headers: Sequence[str], rows: Sequence[Row], *, spaced: bool = False) 
 
 def paragraphs(*parts: str) -> str:
     return "\n\n".join(filter(None, parts))
+
+
+def section_table(section: Section) -> str:
+    """Empty if it has no rows."""
+    if not section.rows:
+        return ""
+    rows = [Row([[cell] for cell in row]) for row in section.rows]
+    return "\n".join(
+        filter(None, [wrapped([section.title]), table(section.headers, rows), wrapped([section.note])])
+    )

@@ -1,16 +1,19 @@
 """The `plan` command's tables."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from preemption_planner.explaining import wording
 from preemption_planner.models.amounts import counted, describe_size
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.plan import Plan, Victim
+from preemption_planner.models.question import Question
 from preemption_planner.models.text import listed
 from preemption_planner.tables.layout import Row, paragraphs, table, wrapped
 
 MOST_ROWS = 200
+UNKNOWN = "Unknown: time ran out before a plan was found or ruled out."
+BLOCKED = "Blocked, proven: no legal plan exists. `explain` says what would change that."
 
 
 def plans_table(state: ClusterState, plans: Sequence[Plan]) -> str:
@@ -26,6 +29,34 @@ def plans_table(state: ClusterState, plans: Sequence[Plan]) -> str:
     statuses = ", ".join(f"{n:,} {status}" for status, n in Counter(p.status for p in plans).most_common())
     summary = f"{counted(len(plans), 'question')}: {statuses}. The {wording.INDEPENDENT}."
     return paragraphs(table(["Question", "Best plan"], rows, spaced=True), wrapped([summary]))
+
+
+def frontiers_table(state: ClusterState, frontiers: Mapping[Question, Sequence[Plan]]) -> str:
+    alike = wording.grouped(frontiers, lambda question: wording.row_key(state, question))
+    tables = (
+        paragraphs(wrapped([wording.heading(state, first, 1 + len(rest))]), _frontier(frontiers[first]))
+        for first, *rest in alike
+    )
+    return paragraphs(*tables) or wording.NOTHING_OPEN
+
+
+def _frontier(plans: Sequence[Plan]) -> str:
+    if not plans or plans[0].status == "unknown":
+        return UNKNOWN if plans else BLOCKED
+    rows = [
+        Row(
+            [
+                [wording.price(plan.cost)],
+                [f"{plan.cost.lost_work:,.1f} cluster-seconds", f"({wording.work(plan.lost_work)})"],
+                wording.answer(plan),
+            ]
+        )
+        for plan in plans[:MOST_ROWS]
+    ]
+    proof = "Proven: no legal plan beats any of these on both." if plans[0].proven else "Not proven."
+    return paragraphs(
+        table(["Victims", "Work lost", "Plan"], rows, spaced=True), *left_out(len(plans)), proof
+    )
 
 
 def left_out(total: int) -> list[str]:
@@ -73,9 +104,9 @@ def _one(state: ClusterState, plan: Plan) -> str:
 
 def _summary(plan: Plan, asked: int) -> str:
     if plan.status == "unknown":
-        return "Unknown: time ran out before a plan was found or ruled out."
+        return UNKNOWN
     if plan.status == "blocked":
-        return "Blocked, proven: no legal plan exists. `explain` says what would change that."
+        return BLOCKED
     starts = f"starts {len(plan.placements):,} of {asked:,}, " if asked > 1 else ""
     text = f"{'Proven best' if plan.proven else 'Best found'}: {starts}"
     if not plan.victims:

@@ -50,7 +50,7 @@ class Clock:
         heappush(self._departures, (second, pod.id))
 
     def run(self, until: int, goes_on: Callable[[], bool] = lambda: True, *, to_rest: bool = False) -> None:
-        """Through the second `until` or, with `to_rest`, only while anything happens. It can be run further."""
+        """Through the second `until` or, with `to_rest`, only while anything happens. It can go on later."""
         while self._next <= until:
             self._advance(int(self._next))
             self._before_passes()

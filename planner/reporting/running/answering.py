@@ -10,20 +10,23 @@ from preemption_planner.comparison.verdicts import compare_with, decision_of
 from preemption_planner.datasets.entry import Entry
 from preemption_planner.explaining.wording import subject
 from preemption_planner.heuristics.protocol import Heuristic
-from preemption_planner.models.errors import PlannerError
+from preemption_planner.models.errors import InputError, PlannerError
 from preemption_planner.models.index.state import ClusterState, state_of
 from preemption_planner.models.plan import Comparison, LostWork, Result
 from preemption_planner.models.policy.questions import open_questions, pose
 from preemption_planner.models.question import Question
 from preemption_planner.models.readers.loading import load
 from preemption_planner.models.rewind import rewind
+from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.planning.optimal import best_plan
 from preemption_planner.planning.plan_builder import lost_work_of, running
 from preemption_planner.planning.request import Request, request_for
 from preemption_planner.reporting.harm import harm_of, lost
-from preemption_planner.reporting.results import LOSSES, BadCase, CaseResult
+from preemption_planner.reporting.results import LOSSES, BadCase, CaseResult, CaseRun
 from preemption_planner.reporting.running.settings import Settings
 from preemption_planner.reporting.scene import scene_of
+from preemption_planner.simulation.policies import policies_for
+from preemption_planner.simulation.simulation import Simulation, run_side_by_side, whole_seconds
 
 
 class Answer(Result):
@@ -56,6 +59,7 @@ class Answers(Result):
     """`skipped` has a heuristic's name once for each question that is not of its kind."""
 
     answers: list[Answer] = Field(default_factory=list)
+    runs: list[CaseRun] = Field(default_factory=list)
     errors: list[BadCase] = Field(default_factory=list)
     skipped: list[str] = Field(default_factory=list)
 
@@ -95,9 +99,11 @@ def answer_entry(entry: Entry, settings: Settings) -> Packed:
 
 
 def _answers(entry: Entry, settings: Settings, heuristics: list[Heuristic]) -> Answers:
-    content, asked = entry.unpack()
+    content, asked, is_workload, duration = entry.unpack()
     snapshot = load(content, **settings.reading)
     state, found = state_of(rewind(snapshot) if settings.rewind else snapshot), Answers()
+    if not asked and (is_workload or snapshot.arrivals):
+        return _runs(entry, state.source, whole_seconds(duration), settings)
     questions = [pose(state, **asked.model_dump())] if asked else _open(state, settings.together)
     name, family = _encodable(entry.name), _encodable(entry.family)
     for question in questions:
@@ -127,6 +133,17 @@ def _answers(entry: Entry, settings: Settings, heuristics: list[Heuristic]) -> A
                 )
             )
     return found
+
+
+def _runs(entry: Entry, workload: Snapshot, seconds: int | None, settings: Settings) -> Answers:
+    simulations = [
+        Simulation(workload, *policy) for policy in policies_for(settings.heuristics, settings.options)
+    ]
+    run_side_by_side(simulations, seconds)
+    if stopped := next((each for each in simulations if each.stopped), None):
+        raise InputError(f"{stopped.name} was {stopped.stopped}")
+    named = {"name": _encodable(entry.name), "family": _encodable(entry.family)}
+    return Answers(runs=[CaseRun(**dict(each.result(with_events=False)), **named) for each in simulations])
 
 
 def _open(state: ClusterState, together: bool) -> list[Question]:

@@ -12,7 +12,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from preemption_planner.comparison.registry import NAMES, WITHOUT_OPTIONS, UserHeuristic, heuristic_for
+from preemption_planner.comparison.registry import (
+    NAMES,
+    UserHeuristic,
+    heuristic_for,
+    with_options,
+)
 from preemption_planner.comparison.user_command import EXEC, UserCommand
 from preemption_planner.heuristics.protocol import Heuristic
 from preemption_planner.models.errors import InputError
@@ -23,6 +28,8 @@ from preemption_planner.models.readers.text.documents import name_of, read_docum
 from preemption_planner.models.readers.text.notes import at
 from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.planning.request import request_for, state_for
+from preemption_planner.simulation.planner_policy import PLANNER
+from preemption_planner.simulation.policies import policies_for
 
 _PACKAGE = "preemption_planner"
 
@@ -41,19 +48,17 @@ class Settings:
     scenes: bool = False
 
     def chosen(self) -> list[Heuristic]:
-        """The options go to every heuristic that has any. If none has, the first one refuses them."""
-        takers = [choice for choice in self.heuristics if choice not in tuple(WITHOUT_OPTIONS)]
+        """Those that answer a question, as the policy `planner` does not."""
         # What a user's module prints as it is imported must not end up in the report.
         with redirect_stdout(sys.stderr):
-            return [
-                heuristic_for(choice, self.options if choice in takers or not takers else None)
-                for choice in self.heuristics
-            ]
+            own = with_options(self.heuristics, self.options)
+            return [heuristic_for(choice, options) for choice, options in own if choice != PLANNER]
 
     def checked(self) -> tuple[list[str], Objective]:
         """The heuristics' names and the objective. A wrong setting is one error, not one for each case."""
         names = [heuristic.name for heuristic in self.chosen()]
-        if not names or len(set(names)) < len(names):
+        policies = {name for name, _ in policies_for(self.heuristics, self.options)}
+        if not policies or len(policies) < len(self.heuristics):
             raise InputError("name at least one heuristic, and each only once")
         empty = state_for(Snapshot())
         return names, request_for(empty, Question(asks=()), self.objective, self.time_limit).objective
@@ -68,7 +73,7 @@ class Settings:
                 )
             if choice.startswith(EXEC):
                 sources.append(_digest_of(UserCommand(choice, {}).files))
-            elif choice not in NAMES:
+            elif choice not in (*NAMES, PLANNER):
                 sources.append(_digest_of(_sources_behind(choice.partition(":")[0])))
         stated = replace(self, options=dict(sorted(self.options.items())), time_limit=float(self.time_limit))
         return hashlib.sha256(ascii((stated, own_code(), sources)).encode()).digest()

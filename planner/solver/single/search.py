@@ -70,6 +70,11 @@ class Search:
         self._settled_covers: set[object] = set()
         self._relaxed_sites: set[int] = set()
 
+    def rule_out(self, sites: Mask) -> None:
+        """These are known to hold no plan."""
+        self.possible &= ~sites
+        self.unsettled &= self.possible
+
     def run(self, *, patient: bool = True) -> "Search":
         """Without patience a site gets one slice of work, and few are tried once there is a plan."""
         self._is_patient = patient
@@ -193,8 +198,7 @@ class Search:
             if self.exact and len(start) > 8 and direction is not None and not self.deadline.expired:
                 start = self._offer(site, cover, greedy(cover, direction)) or start
         if self._visits == (1 if long else 3) and self.problem.queue_floors and not start:
-            self.possible &= self.candidates.enough_within_floors()
-            self.unsettled &= self.possible
+            self.rule_out(~self.candidates.enough_within_floors())
         if (
             long
             and (len(start) > MANY_VICTIMS or not start)

@@ -37,10 +37,10 @@ def many_asks_cause(loss: LostComparison, cycle: Cycle) -> Cause | None:
 
 def _faults(loss: LostComparison, cycle: Cycle) -> Iterator[tuple[Pod, Cause | None]]:
     """Each preemption, in the cluster as it found it; then each ask that only the best plan starts."""
-    state = loss.state.copy()
+    state, started = loss.state.copy(), cycle.started()
     for move in cycle.moves:
         attempt = move.decision.step(Attempt) if move.decision else None
-        if attempt and loss.verdict == "short" and move.pod.id in (loss.decision.stranded or ()):
+        if attempt and loss.verdict == "short" and move.pod.id not in started:
             yield move.pod, why_too_little(state, attempt)
         elif attempt and loss.verdict == "illegal":
             yield move.pod, why_illegal(state, attempt)
