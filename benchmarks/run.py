@@ -19,6 +19,9 @@ BENCHMARKS = {
     "uneven": ("uneven", "families"),
     "crowds": ("uneven", "crowds"),
     "different-asks": ("uneven", "different_asks"),
+    "recorded-runs": ("over_time", "recorded_runs"),
+    "generated-runs": ("over_time", "generated_runs"),
+    "long-runs": ("over_time", "long_runs"),
     "report": ("report_scaling", "main"),
 }
 

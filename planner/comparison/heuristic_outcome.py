@@ -106,7 +106,8 @@ def _at_rest(request: Request, decision: Decision, cycle: Cycle) -> HeuristicOut
         why = f"the rest of the gang of {names} does not start" if is_split else f"{names} cannot start"
         return HeuristicOutcome(started, [fault(Rule.ROOM, f"{why} once the victims are gone")], short=True)
     meant = {*cycle.preempting, *cycle.started(freely=True)}
-    core = {key: node for key, node in started.items() if key in meant}
+    gangs = {state.asks[key].gang_key for key in meant} - {None}
+    core = {key: node for key, node in started.items() if key in meant or state.asks[key].gang_key in gangs}
     if not (decision.victims and faults_in(state, request.question, replace(decision, placements=started))):
         return HeuristicOutcome(started, [], short=False)
     faults = faults_in(state, request.question, replace(decision, placements=core))

@@ -124,7 +124,7 @@ def price(cost: Cost) -> str:
 
 
 def work(lost: LostWork) -> str:
-    return f"{lost.core_hours:,.1f} core-hours" + (
+    return f"{lost.core_hours:,.{3 if 0 < lost.core_hours < 0.1 else 1}f} core-hours" + (
         f", {lost.gpu_hours:,.1f} GPU-hours" * bool(lost.gpu_hours)
     )
 
@@ -137,12 +137,15 @@ def trade(both: Comparison) -> list[str]:
     """Where the best plan saves victims and not work."""
     if not both.loses_more_work:
         return []
-    line = f"The best plan loses more work than {scheduler(both.heuristic)}'s."
-    if plan := both.no_worse:
-        victims = listed(victim.title for victim in plan.victims)
-        place = "".join(f" for {node}" for node in plan.placements.values())
-        return [f"{line} No worse on both: {price(plan.cost)}{place}, {work(plan.lost_work)}: {victims}."]
-    return [f"{line} --objective lost-work weighs that."]
+    name, plan = scheduler(both.heuristic), both.no_worse
+    line = f"The best plan loses more work than {name}'s."
+    if plan is None:
+        return [f"{line} --objective lost-work weighs that."]
+    if {victim.id for victim in plan.victims} == {victim.id for victim in dead(both.heuristic)}:
+        return [f"{line} `plan --frontier` shows the trade."]
+    victims = listed(victim.title for victim in plan.victims)
+    place = "".join(f" for {node}" for node in plan.placements.values())
+    return [f"{line} No worse on both: {price(plan.cost)}{place}, {work(plan.lost_work)}: {victims}."]
 
 
 def free_choice(both: Comparison) -> list[str]:

@@ -36,9 +36,9 @@ from preemption_planner.solver.single.search import Search
 
 PLANNER = "planner"
 # What a victim costs beyond its lost work, and what each second of its grace costs for each waiting ask.
-VICTIM_PRICE, GRACE_PRICE = 1000, 4
-# The least wait that an ask is expected to have ahead of it, beyond as long again as it has waited.
-WAIT_AHEAD = 500
+VICTIM_PRICE, GRACE_PRICE = 700, 4
+# The least wait that an ask is expected to have ahead of it, and the wait after which any price is paid.
+WAIT_AHEAD, LONGEST_WAIT = 500, 3600
 # Room is freed for up to this many asks of a leaf at once, and each further one is worth this much.
 MOST_ASKS, FURTHER_ASK = 6, 200
 _DECLINED = Decision("blocked")
@@ -51,7 +51,7 @@ class _Offer(NamedTuple):
 
 
 class Planner(Record):
-    """`wait_price` is what one second of one entitled ask's wait is worth. Higher evicts more, and sooner."""
+    """`wait_price` is what one second of one entitled ask's wait is worth. Higher evicts more."""
 
     wait_price: float = Field(default=2, gt=0)
 
@@ -76,10 +76,9 @@ class Planner(Record):
         if best is None:
             return _DECLINED
         # An ask that waits holds a node, and so holds up every other that is entitled.
-        worth = self.wait_price * max(1, len(_waiting(state)))
-        ready = ask.created + best.price / best.asks / worth - _wait_ahead(state)
-        if ready > state.now:
-            return replace(_DECLINED, holds_until=ready)
+        worth = self.wait_price * max(1, len(_waiting(state))) * _wait_ahead(state)
+        if best.price > worth * best.asks and state.now < ask.created + LONGEST_WAIT:
+            return replace(_DECLINED, holds_until=ask.created + LONGEST_WAIT)
         return _checked(state, question, best.decision)
 
 

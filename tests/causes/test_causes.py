@@ -5,7 +5,7 @@ import re
 import pytest
 from cases import REPOSITORY, recorded
 from contended import contended
-from sketches import ask, node, pod, queue, sketch
+from sketches import NOW, ask, node, pod, queue, sketch
 from small_cases import small_case
 
 from preemption_planner.api.questions import compare
@@ -279,8 +279,13 @@ QUIRKS = [
         Quirk.ONE_ASK_AT_A_TIME,
         "missed",
         ALL,
-        sketch(6, [pod("a", 3), pod("b", 3)], web(3, count=2)),
-        "n1 stays reserved for web-1",
+        sketch(
+            nodes(6, 2, 2, 2),
+            [pod("a", 3), pod("b", 3, pinned=True)],
+            [ask("large", 6, "spare", created=1, priority=1), ask("web", 3, created=NOW - 99)],
+            [queue("batch"), queue("spare"), queue("prod", 9)],
+        ),
+        "n1 stays reserved for large",
     ),
     (
         Quirk.EARLIER_WINNER,

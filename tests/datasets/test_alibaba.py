@@ -120,3 +120,16 @@ def test_the_real_trace():
     assert (summary.cases, summary.unproven) == (60, 0)
     assert all(summary.verdicts[verdict] for verdict in ("optimal", "excess", "missed"))
     assert len(converted(folder / POD_LISTS[1], count=1, nodes=200)[0]["snapshot"]["nodes"]) == 200
+
+
+def test_a_replay_keeps_the_traces_gaps_and_durations(tmp_path):
+    (case,) = generate("alibaba-replay", trace=trace(tmp_path), count=1, nodes=3, seconds=40)
+    workload = load(case["workload"])
+    assert workload.allocations and workload.arrivals
+    starts = {}
+    for pod in (*workload.allocations, *workload.arrivals):
+        _, number, stretch = pod.id.split("-")
+        assert pod.runs_for == 900 + 49 * int(number)
+        if pod in workload.arrivals:
+            assert starts.setdefault(stretch, pod.created - int(number)) == pod.created - int(number)
+    assert report([case]).runs[0].seconds == 40

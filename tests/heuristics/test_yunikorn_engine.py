@@ -162,23 +162,18 @@ class TestShrink:
         assert answer(sketch(1, [pod("agent", 2, pinned=True)]), node="n1").gave_up_at == "node-shrink"
 
 
-class TestAsksInTurn:
-    def test_a_later_ask_finds_the_node_reserved(self):
+class TestManyAsks:
+    def test_a_later_ask_preempts_once_the_node_is_no_longer_reserved(self):
         asks = [ask("first", 3, created=1), ask("second", 3, created=2)]
         decision = answer(sketch(6, [pod("a", 3), pod("b", 3)], asks), asks="all")
-        assert (decision.status, decision.placements, decision.victims) == (
-            "preempt",
-            {"first": "n1"},
-            ("a",),
-        )
-        assert "1 of 2 asks" in decision.reason
+        assert (decision.placements, decision.victims) == ({"first": "n1", "second": "n1"}, ("a", "b"))
 
     def test_a_later_ask_finds_the_surplus_spent(self):
         pods, queues = [pod("a", 3), pod("b", 3, on="n2")], [queue("batch", 3), queue("prod", 9)]
         document = sketch([node("n1", 3), node("n2", 3)], pods, [ask("web", 3, count=2)], queues)
         assert answer(document, asks="all").victims == ("a",)
 
-    def test_required_nodes_go_first_then_priority_with_offsets_then_age(self):
+    def test_priority_with_offsets_goes_first_then_age(self):
         asks = [
             ask("young", 1, created=9),
             ask("old", 1, created=8),
@@ -190,7 +185,7 @@ class TestAsksInTurn:
         for room in range(1, 6):
             decision = answer(sketch(room, [], asks, queues), asks="all")
             assert decision.status == "fits"
-            assert list(decision.placements) == ["agent", "lifted", "urgent", "old", "young"][:room]
+            assert set(decision.placements) == set(["lifted", "urgent", "old", "young", "agent"][:room])
 
     def test_one_ask_of_a_gang_brings_the_others(self):
         document = sketch(4, [], [ask("web", 1, count=3, gang="workers"), ask("other", 1)])

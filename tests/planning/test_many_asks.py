@@ -109,10 +109,17 @@ def test_only_asks_that_have_room_on_a_node_count_as_started(heuristic, verdict,
     assert bool(both.faults) == (verdict == "short")
 
 
-def test_room_left_over_counts_for_asks_that_the_heuristic_did_not_place():
+def test_asks_start_in_the_room_that_an_earlier_one_leaves_over():
     both = judged(sketch(4, [pod("old", 4)], [ask("w", 2, count=2)]))
-    assert len(both.heuristic.placements) == 1
+    assert len(both.heuristic.placements) == 2
     assert outcomes(both) == ("optimal", (2, 1, 0), (2, 1, 0))
+
+
+def test_an_ask_with_no_claim_that_starts_in_what_is_left_over_is_no_fault_and_no_merit():
+    asks = [ask("web", 1, created=1), ask("idle", 3, "spare", created=2)]
+    queues = [queue("batch"), queue("spare"), queue("prod", 9)]
+    both = judged(sketch(4, [pod("old", 4)], asks, queues))
+    assert (both.verdict, both.heuristic_outcome.started, both.optimal_outcome.started) == ("optimal", 2, 1)
 
 
 def test_greedy_sees_the_earlier_victims_gone():

@@ -61,6 +61,11 @@ def assert_verdict_is_earned(case, heuristic):
     elif legal is None:
         assert both.verdict in ("short", "illegal") and both.faults
     elif both.verdict not in ("short", "illegal"):
+        if heuristic == "yunikorn" and case.placing:
+            # Its cycle says which asks start, however many more the room could serve.
+            split = {(a.app, a.gang) for a in map(case.cluster.named.get, both.heuristic.unplaced) if a.gang}
+            started = {a: n for a, n in case.placed(both.heuristic).items() if (a.app, a.gang) not in split}
+            legal = max(legal, case.standing(started, theirs))
         assert both.verdict == ("optimal" if legal == ours else "excess" if legal[0] == ours[0] else "missed")
     if heuristic == "greedy":
         assert both.verdict not in ("short", "illegal")

@@ -45,19 +45,31 @@ def test_plans_open_whole_and_are_still_legal():
     assert [check(snapshot, plan) for plan in plans] == [[]] * 6
 
 
-@pytest.mark.parametrize(
-    ("command", "file"), [("compare", "snapshot"), ("explain", "snapshot"), ("report", "dataset")]
-)
-def test_commands_give_the_same_json_but_for_wording(command, file):
-    (path,) = FORMAT_1.glob(f"{file}.json*")
-    printed = CliRunner().invoke(cli, [command, str(path), "--format", "json"]).stdout
-    new, old = json.loads(printed), written(f"{command}.json.gz")
+def printed(command, file):
+    return json.loads(CliRunner().invoke(cli, [command, str(FORMAT_1 / file), "--format", "json"]).stdout)
+
+
+def test_a_report_has_the_same_json_but_where_yunikorn_preempts_in_a_later_round():
+    new, old = printed("report", "dataset.jsonl.gz"), written("report.json.gz")
+    assert [place for place in lost(new, old, {"timing"}) if ": " not in place] == []
+    # That release stopped after one round, at two victims in each case.
+    assert [result["heuristic_outcome"]["victims"] for result in new["results"]] == [5, 2, 4]
+    assert not lost(new["results"][1], old["results"][1], PROSE)
+    assert not lost(
+        new["results"], old["results"], PROSE | {"heuristic", "heuristic_outcome", "harm", "faults", "cause"}
+    )
+    assert not lost(new["summary"], old["summary"], PROSE | {"causes", "worst"})
+
+
+@pytest.mark.parametrize("command", ["compare", "explain"])
+def test_commands_give_the_same_json_but_for_wording(command):
+    new, old = printed(command, "snapshot.json.gz"), written(f"{command}.json.gz")
     for result, before in zip(new["results"], old["results"], strict=True):
         # Remedies may be added, and those that YuniKorn would act on go first.
         if "remedies" in before:
             by_change = {str(remedy["edits"][0]): remedy for remedy in result["remedies"]}
             result["remedies"] = [by_change[str(remedy["edits"][0])] for remedy in before["remedies"]]
-    assert not lost(new, old, PROSE - {"summary"} if command == "report" else PROSE)
+    assert not lost(new, old, PROSE)
 
 
 def test_every_name_argument_field_and_flag_is_still_there():

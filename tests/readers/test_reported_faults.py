@@ -16,6 +16,7 @@ from preemption_planner.cli.main import cli
 IN_WORDS = {
     "helm-without-defaults": {"exit": 2, "says": ["get configmap"], "never_says": ["unknown key"]},
     "remedy-yunikorn-acts": {"says": ["would still not carry one out: 3. Raise the guarantee"]},
+    "together-gave-up": {"says": ["Neither side places work/stray"], "never_says": ["leaves 1 of 2"]},
     "submit-to-draining": {"says": ["root.old is draining"]},
 }
 

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from preemption_planner import InputError, report
+from preemption_planner import InputError, generate, report
 
 UNRULY = "rivals:unruly"
 
@@ -202,6 +202,13 @@ def test_a_dask_cluster_gives_the_same_report(sample, dataset, cluster, run, tmp
     remote, local = json.loads(run(*command).stdout), report(path).model_dump(mode="json")
     assert (remote["results"], remote["summary"]) == (local["results"], local["summary"])
     assert f"resumed: {len(sample)} " in run(*command).stderr
+
+
+@pytest.mark.dask
+def test_workloads_run_on_dask(cluster):
+    cases, policies = list(generate("reclaim", count=3, nodes=2)), ["yunikorn", "planner"]
+    remote = report(cases, heuristics=policies, dask=cluster.scheduler_address)
+    assert len(remote.runs) == 6 and remote.runs == report(cases, heuristics=policies).runs
 
 
 @pytest.mark.dask

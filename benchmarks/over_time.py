@@ -1,0 +1,56 @@
+"""Simulation: the recorded runs, a day of the Alibaba trace, and growth with the duration."""
+
+import gzip
+import json
+import os
+from pathlib import Path
+
+from measuring import fresh, peak_megabytes, show, timed
+
+from preemption_planner import generate, load, report, simulate
+
+TIMELINES = Path(__file__).parent.parent / "tests/data/timelines.jsonl.gz"
+TARGETS = {"evictions": 0.9, "lost_work": 0.9, "wasted_evictions": 0.15, "entitled_wait": 0.9}
+
+
+def recorded_runs() -> None:
+    cases = [json.loads(line) for line in gzip.decompress(TIMELINES.read_bytes()).splitlines()]
+    seconds = timed(lambda: [simulate(case["workload"], seconds=case["seconds"]) for case in cases])[1]
+    show(f"{len(cases)} recorded runs under yunikorn", f"{seconds:.1f} s", "< 30 s", seconds < 30)
+    figures = report(cases, heuristics=["yunikorn", "planner"], jobs=2).summary.policies
+    for name, most in TARGETS.items():
+        theirs, ours = (getattr(each.totals, name) for each in figures.values())
+        show(
+            f"planner's {name}",
+            f"{ours:,.0f} of {theirs:,.0f}: {ours / theirs:.3f}",
+            f"<= {most}",
+            ours <= most * theirs,
+        )
+
+
+def generated_runs() -> None:
+    """None of these was used to tune the policy."""
+    for family, sizes in (("reclaim", (2, 3, 4, 5)), ("steady", (4, 8, 16))):
+        cases = [case for nodes in sizes for case in generate(family, count=100, nodes=nodes, seed=nodes)]
+        theirs, ours = report(cases, heuristics=["yunikorn", "planner"], jobs=2).summary.policies.values()
+        ratios = (getattr(ours.totals, name) / getattr(theirs.totals, name) for name in TARGETS)
+        show(f"planner on {len(cases)} {family} workloads", ", ".join(f"{ratio:.2f}" for ratio in ratios))
+
+
+def run(family: str, nodes: int, duration: int, trace: Path | None = None) -> tuple[float, float, int, int]:
+    (case,) = generate(family, count=1, nodes=nodes, seconds=duration, trace=trace)
+    found, seconds = timed(simulate, load(case["workload"]), seconds=duration)
+    return seconds, peak_megabytes(), found.totals.evictions, found.totals.starts
+
+
+def long_runs() -> None:
+    short, long = (fresh(run, "steady", 50, duration) for duration in (7200, 72_000))
+    figure = f"{long[0] / short[0]:.1f} times the time, {long[3] / short[3]:.1f} times the starts"
+    show("ten times the duration", figure, "about 10", long[0] / short[0] < 13)
+    trace = Path(os.environ.get("PUBLIC_DATA", ""), "alibaba-gpu-2023")
+    if not trace.is_dir():
+        show("a day of the Alibaba trace", "not run: PUBLIC_DATA has no alibaba-gpu-2023")
+        return
+    seconds, megabytes, evictions, starts = fresh(run, "alibaba-replay", 500, 86_400, trace)
+    figure = f"{seconds:.0f} s, {megabytes:.0f} MB; {starts:,} starts, {evictions:,} evictions"
+    show("a day of the Alibaba trace on 500 nodes", figure, "120 s, 2 GB", seconds < 120 and megabytes < 2000)
