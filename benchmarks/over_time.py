@@ -37,20 +37,38 @@ def generated_runs() -> None:
         show(f"planner on {len(cases)} {family} workloads", ", ".join(f"{ratio:.2f}" for ratio in ratios))
 
 
-def run(family: str, nodes: int, duration: int, trace: Path | None = None) -> tuple[float, float, int, int]:
-    (case,) = generate(family, count=1, nodes=nodes, seconds=duration, trace=trace)
-    found, seconds = timed(simulate, load(case["workload"]), seconds=duration)
+def repeated(hours: int) -> tuple[float, int]:
+    """The same contended quarter of an hour every two hours, so that the load stays the same."""
+    (case,) = generate("reclaim", count=1, nodes=100, seed=1)
+    arrivals = [
+        ask
+        | {
+            "id": f"{ask['id']}-{hour}",
+            "app": f"{ask['app']}-{hour}",
+            "created": ask["created"] + 3600 * hour,
+        }
+        for hour in range(0, hours, 2)
+        for ask in case["workload"]["arrivals"]
+        if "runs_for" in ask
+    ]
+    found, seconds = timed(simulate, load(case["workload"] | {"arrivals": arrivals}), seconds=3600 * hours)
+    return seconds, found.totals.evictions
+
+
+def replayed(trace: Path) -> tuple[float, float, int, int]:
+    (case,) = generate("alibaba-replay", count=1, nodes=500, trace=trace)
+    found, seconds = timed(simulate, load(case["workload"]), seconds=case["seconds"])
     return seconds, peak_megabytes(), found.totals.evictions, found.totals.starts
 
 
 def long_runs() -> None:
-    short, long = (fresh(run, "steady", 50, duration) for duration in (7200, 72_000))
-    figure = f"{long[0] / short[0]:.1f} times the time, {long[3] / short[3]:.1f} times the starts"
+    short, long = (fresh(repeated, hours) for hours in (2, 20))
+    figure = f"{long[0] / short[0]:.1f} times the time, {long[1] / short[1]:.1f} times the evictions"
     show("ten times the duration", figure, "about 10", long[0] / short[0] < 13)
     trace = Path(os.environ.get("PUBLIC_DATA", ""), "alibaba-gpu-2023")
     if not trace.is_dir():
         show("a day of the Alibaba trace", "not run: PUBLIC_DATA has no alibaba-gpu-2023")
         return
-    seconds, megabytes, evictions, starts = fresh(run, "alibaba-replay", 500, 86_400, trace)
+    seconds, megabytes, evictions, starts = fresh(replayed, trace)
     figure = f"{seconds:.0f} s, {megabytes:.0f} MB; {starts:,} starts, {evictions:,} evictions"
     show("a day of the Alibaba trace on 500 nodes", figure, "120 s, 2 GB", seconds < 120 and megabytes < 2000)

@@ -7,7 +7,7 @@ import pytest
 from contended import contended
 
 from preemption_planner.heuristics.yunikorn.engine import YuniKorn
-from preemption_planner.heuristics.yunikorn.queue_preemption import node_choice
+from preemption_planner.heuristics.yunikorn.queue_preemption import extra_victims, node_choice
 from preemption_planner.heuristics.yunikorn.queue_preemption.attempt import attempt_preemption
 from preemption_planner.heuristics.yunikorn.queue_preemption.candidates import find_candidates
 from preemption_planner.heuristics.yunikorn.queue_preemption.guarantees import TrialUsage
@@ -108,3 +108,16 @@ def test_the_order_of_the_input_changes_nothing():
             for section in ("queues", "nodes", "allocations", "asks"):
                 random.Random(seed).shuffle(document[section])
         assert answers[0] == answers[1], seed
+
+
+def test_a_walk_that_ends_early_has_the_same_victims(monkeypatch):
+    monkeypatch.setattr(extra_victims, "_LONG_WALK", 0)
+    ended_early = 0
+    for seed in range(200):
+        state, ask = cluster(seed, nodes=20)
+        candidates = find_candidates(state, ask, LATEST, TieOrder.BY_ID)
+        for plan in filter(lambda plan: not plan.missing, (plan_node(candidates, ask, n) for n in range(20))):
+            short, full = (extra_victims.find_extras(candidates, ask, plan, in_full=f) for f in (False, True))
+            assert (short.victims, short.overdrawn) == (full.victims, full.overdrawn), seed
+            ended_early += short != full
+    assert ended_early > 20

@@ -7,6 +7,7 @@ from preemption_planner.models.entries import Ask, Queue
 from preemption_planner.models.index.cache import cached
 from preemption_planner.models.index.queue_tree import QueueTree
 from preemption_planner.models.index.state import ClusterState
+from preemption_planner.models.policy.headroom import under_guarantee
 
 
 @cached(65536)
@@ -27,7 +28,21 @@ class TrialUsage:
 
     def __init__(self, state: ClusterState, ask: Ask, release: Release) -> None:
         self._state, self._ask, self._all_types = state, ask, release.tests_all_types
-        self._moved: dict[tuple[str, str], int] = {}
+        self._left: dict[str, dict[str, int]] = {}
+        self._by_leaf: dict[str, tuple[list[dict[str, int]], list[dict[str, int]]]] = {}
+
+    def _above(self, leaf: str) -> tuple[list[dict[str, int]], list[dict[str, int]]]:
+        """What is left of the guarantees that count for a leaf, and of all those over it."""
+        if leaf not in self._by_leaf:
+            paths = [queue.path for queue in self._state.tree.chain(leaf) if queue.guaranteed]
+            for path in (path for path in paths if path not in self._left):
+                # Plain integers add up several times faster than millicores.
+                self._left[path] = {
+                    kind: int(n) for kind, n in under_guarantee(self._state, path).left.items()
+                }
+            lefts = [self._left[path] for path in paths]
+            self._by_leaf[leaf] = lefts[: len(self.counted(leaf))], lefts
+        return self._by_leaf[leaf]
 
     def counted(self, leaf: str) -> list[Queue]:
         return counted_guarantees(self._state.tree, leaf, self._ask.queue)
@@ -35,19 +50,14 @@ class TrialUsage:
     def remaining(self, leaf: str) -> dict[str, int]:
         """Guarantee minus usage, the least on the way up for each type. Empty if no guarantee counts."""
         least: dict[str, int] = {}
-        for queue in self.counted(leaf):
-            usage = self._state.usage[queue.path]
-            for kind, amount in queue.guaranteed.items():
-                left = amount - usage.get(kind, 0) - self._moved.get((queue.path, kind), 0)
-                if left < least.get(kind, left + 1):
-                    least[kind] = left
+        for lefts in self._above(leaf)[0]:
+            least = least | {k: n for k, n in lefts.items() if n <= least.get(k, n)} if least else dict(lefts)
         return least
 
     def add(self, leaf: str, size: Mapping[str, int], sign: int = 1) -> None:
-        for queue in self._state.tree.chain(leaf):
-            for kind in queue.guaranteed:
-                slot = queue.path, kind
-                self._moved[slot] = self._moved.get(slot, 0) + sign * size.get(kind, 0)
+        for lefts in self._above(leaf)[1]:
+            for kind in lefts:
+                lefts[kind] -= sign * int(size.get(kind, 0))
 
     def remove(self, leaf: str, size: Mapping[str, int]) -> None:
         self.add(leaf, size, -1)
