@@ -15,12 +15,13 @@ SNAPSHOT_KEYS = ("snapshot", "statedump", "workload")
 
 
 class Case(NamedTuple):
-    """`content` is what `load` takes. A workload is run for `seconds`."""
+    """`content` is what `load` takes. A workload is run for `seconds`. A history says what `happened`."""
 
     content: Any
     question: Question | None = None
     is_workload: bool = False
     seconds: object = None
+    happened: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,13 @@ class Entry:
                 if hint := suggestion(key.lower(), ["question"]):
                     raise InputError(f"unknown key {quoted(key)}{hint}")
         asked = None if question in (None, {}) else validate(Question, question, "question")
-        return Case(_contained(line[given[0]]), asked, given[0] == "workload", line.get("seconds"))
+        return Case(
+            _contained(line[given[0]]),
+            asked,
+            given[0] == "workload",
+            line.get("seconds"),
+            line.get("happened"),
+        )
 
 
 def _contained(snapshot: object) -> object:

@@ -13,7 +13,7 @@ from preemption_planner.datasets.synthetic.timelines import WORKLOADS
 from preemption_planner.models.errors import InputError, quoted
 from preemption_planner.models.readers.text.documents import Location
 from preemption_planner.models.readers.text.notes import at
-from preemption_planner.models.times import parse_duration
+from preemption_planner.models.times import parse_span
 
 TRACE, REPLAY = "alibaba", "alibaba-replay"
 NAMES = (*FAMILIES, *WORKLOADS, TRACE, REPLAY)
@@ -73,7 +73,7 @@ def _workloads(
 ) -> Callable[[Random], Document]:
     build = WORKLOADS[family] if trace is None else partial(replay, Trace(trace))
     with at("the duration"):
-        duration = (900 if trace is None else 86_400) if seconds is None else int(parse_duration(seconds))
+        duration = (900 if trace is None else 86_400) if seconds is None else int(parse_span(seconds))
     if not 0 < duration * nodes <= MOST_NODE_SECONDS:
         raise InputError(f"nodes times seconds is from 1 to {MOST_NODE_SECONDS:,}, not {duration * nodes:,}")
     return lambda rng: {"seconds": duration, "workload": build(rng, nodes, duration)}

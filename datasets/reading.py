@@ -18,6 +18,7 @@ import msgspec
 
 from preemption_planner.datasets.entry import SNAPSHOT_KEYS, Entry
 from preemption_planner.models.errors import InputError, quoted, suggestion
+from preemption_planner.models.readers.history.queries import Wanted, history_named, stored_cases
 from preemption_planner.models.readers.text.documents import (
     MOST_BYTES,
     Location,
@@ -61,6 +62,8 @@ def entries_of(dataset: Dataset, ignored: Collection[Path] = (), *, skim: bool =
                 f"a dataset is a path, a bundled name or an iterable of cases, not {quoted(dataset)}"
             )
         return _listed(dataset, "cases", "cases")
+    if named := history_named(dataset):
+        return _stored(*named, skim)
     if os.path.isdir(dataset):
         return _folder(Path(dataset), ignored, skim)
     if dataset == "-" or os.path.exists(dataset):
@@ -71,6 +74,19 @@ def entries_of(dataset: Dataset, ignored: Collection[Path] = (), *, skim: bool =
         return filter(belongs, _file(str(files(__package__) / "data" / file), dataset, dataset, skim))
     hint = suggestion(os.fspath(dataset), BUNDLED) or f"; the bundled ones are {', '.join(BUNDLED)}"
     raise InputError(f"there is no file, folder or bundled dataset {quoted(os.fspath(dataset))}{hint}")
+
+
+def _stored(path: str, number: int | None, skim: bool) -> Iterator[Entry]:
+    """A history's preemptions, each with what really happened."""
+    for preemption, cluster in stored_cases(path, Wanted(number=number)):
+        case = {
+            "question": preemption.question.model_dump(),
+            "happened": {"victims": [victim.id for victim in preemption.victims], "node": preemption.node},
+        }
+        content = b"" if skim else msgspec.json.encode(case | {"snapshot": cluster()})
+        yield Entry(
+            f"{os.path.basename(path)}#{preemption.id}", preemption.kind, f"{path}#{preemption.id}", content
+        )
 
 
 def _is_bundled(dataset: Dataset) -> bool:

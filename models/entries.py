@@ -1,5 +1,6 @@
 """The entries of a snapshot: queues, nodes, allocations, asks and budgets."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
@@ -146,6 +147,13 @@ class Allocation(Pod):
     @property
     def working_since(self) -> float:
         return self.created if self.checkpointed is None else self.checkpointed
+
+    def pending(self, taints: Iterable[Taint] = (), **fields: Any) -> "Ask":
+        """An ask like it. Its own constraints are unknown, but it did run on a node with these `taints`."""
+        shared = {name: getattr(self, name) for name in Pod.model_fields}
+        tolerations = [Toleration(**dict(taint)) for taint in taints]
+        own = {"required_node": self.node if self.pinned else None, "tolerations": tolerations}
+        return Ask(**shared | own | fields)
 
 
 class LogEntry(Record):

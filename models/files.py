@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from gzip import GzipFile
 from pathlib import Path
+from textwrap import indent
 from typing import BinaryIO, cast
 
 import yaml
@@ -49,6 +50,20 @@ def write_text(path: str | os.PathLike[str], text: str) -> None:
 
 def as_json(document: object) -> str:
     return json.dumps(document, indent=2) + "\n"
+
+
+def json_pieces(**members: object) -> Iterator[str]:
+    """One JSON object, bit by bit. An iterator of models becomes a list with one a line, never held whole."""
+    for number, (key, value) in enumerate(members.items()):
+        yield f'{"," if number else "{"}\n  "{key}": '
+        if isinstance(value, Iterator):
+            yield "["
+            for count, model in enumerate(value):
+                yield f"{',' * bool(count)}\n    {json.dumps(model.model_dump(mode='json'))}"
+            yield "\n  ]"
+        else:
+            yield indent(json.dumps(value, indent=2), "  ").lstrip()
+    yield "\n}\n"
 
 
 def as_yaml(document: object) -> str:

@@ -6,6 +6,11 @@ from pydantic import Field
 
 from preemption_planner.models.plan import Cause, Result
 
+# Victims died in vain if their ask has not started this many seconds after the last of them left.
+WASTED_AFTER = 60
+# A pod is in an eviction loop once it has been evicted this often.
+LOOP_LENGTH = 3
+
 EventKind = Literal["start", "reserve", "cancel", "evict", "finish"]
 
 

@@ -82,3 +82,14 @@ _SCHEMA = WithJsonSchema({"type": ["number", "string"]})
 
 Time = Annotated[float, PlainValidator(parse_time), _SECONDS, _SCHEMA]
 Duration = Annotated[float, PlainValidator(parse_duration), _SECONDS, _SCHEMA]
+
+
+def parse_span(value: object) -> float:
+    """A duration that may also be in days or weeks, such as `7d`."""
+    if found := re.fullmatch(rf"({_NUMBER}) ?([dw])", str(value).strip().lower()):
+        return float(found[1]) * 86_400 * (7 if found[2] == "w" else 1)
+    return parse_duration(value)
+
+
+def human_time(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(int(seconds), UTC):%Y-%m-%dT%H:%M:%SZ}"

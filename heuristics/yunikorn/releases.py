@@ -14,6 +14,8 @@ class Release:
     tests_all_types: bool = False
     cancels_stale_reservations: bool = True
     quota_preemption: Literal["none", "unrecorded", "recorded"] = "recorded"
+    # Every victim comes with an event that names its ask.
+    announces_victims: bool = True
     # On a required node, free space counts towards the ask (YUNIKORN-3501).
     counts_free_space: bool = False
 
@@ -21,7 +23,12 @@ class Release:
 LATEST = Release("1.9")
 _1_8 = Release("1.8", fence_at_exact_max=True, quota_preemption="unrecorded")
 _1_7 = replace(
-    _1_8, version="1.7", tests_all_types=True, cancels_stale_reservations=False, quota_preemption="none"
+    _1_8,
+    version="1.7",
+    tests_all_types=True,
+    cancels_stale_reservations=False,
+    quota_preemption="none",
+    announces_victims=False,
 )
 # Oldest first.
 RELEASES = {release.version: release for release in (replace(_1_7, version="1.6"), _1_7, _1_8, LATEST)}

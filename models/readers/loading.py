@@ -8,6 +8,7 @@ from typing import Any
 
 from preemption_planner.models.errors import InputError, ServerError, quoted
 from preemption_planner.models.index.state import state_of
+from preemption_planner.models.readers.history.queries import Wanted, history_named, stored_cases
 from preemption_planner.models.readers.kubernetes.folders import objects_under
 from preemption_planner.models.readers.kubernetes.gang_selector import with_gangs
 from preemption_planner.models.readers.kubernetes.lists import Objects, is_kubernetes, objects_in
@@ -42,8 +43,8 @@ def load(
 ) -> Snapshot:
     """Read a native snapshot, a YuniKorn state dump or Kubernetes objects.
 
-    `source` is a file or a folder, `-` for standard input, a scheduler's URL, `kube://CONTEXT`, a mapping or
-    a snapshot.
+    `source` is a file or a folder, `-` for standard input, a scheduler's URL, `kube://CONTEXT`, a mapping,
+    a snapshot, or `history.db#17` for the cluster just before a stored preemption.
     `queues` is a queue configuration to use instead of the source's: a path, a mapping or `"default"`.
     `gang` is one or more label selectors; the running pods of an application that match one die together.
 
@@ -103,15 +104,27 @@ def _content(source: object, ca_file: Location | None) -> tuple[str, object]:
         and not os.path.exists(source)
     ):
         raise InputError(f"there is no file {quoted(source)}; for a scheduler, write http://{source}")
+    if named := history_named(source):
+        if named[1] is None:
+            raise InputError(f"{named[0]} is a history; name one of its preemptions, such as {named[0]}#1")
+        return name_of(source), next(
+            document() for _, document in stored_cases(named[0], Wanted(number=named[1]))
+        )
     if os.path.isdir(source):
         return name_of(source), objects_under(source)
     return name_of(source), parsed(read_text(source), name_of(source))
 
 
 def _download(url: str, ca_file: Location | None) -> tuple[str, object]:
-    from preemption_planner.models.readers.statedump.scheduler_url import fetch, shown, without_token
+    from preemption_planner.models.readers.statedump.scheduler_url import fetch, shown
 
-    name, text = shown(url), fetch(url, ca_file)
+    return shown(url), downloaded(fetch(url, ca_file), shown(url))
+
+
+def downloaded(text: str, name: str) -> Mapping[str, Any]:
+    """A server's reply, which is the server's fault if it is no snapshot."""
+    from preemption_planner.models.readers.statedump.scheduler_url import without_token
+
     try:
         document = parsed(text, name)
     except InputError as error:
@@ -120,7 +133,7 @@ def _download(url: str, ca_file: Location | None) -> tuple[str, object]:
         "nodes" in document or is_statedump(document) or "items" in document
     ):
         raise ServerError(f"{name}: the reply is not a state dump")
-    return name, document
+    return document
 
 
 def parsed(text: str, name: str) -> object:

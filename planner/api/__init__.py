@@ -1,5 +1,6 @@
 """Everything that `preemption_planner` exports."""
 
+from preemption_planner.api.histories import history, watch
 from preemption_planner.api.questions import check, compare, compare_each, explain, frontier, plan, plan_each
 from preemption_planner.api.reports import report
 from preemption_planner.api.runs import simulate
@@ -17,6 +18,7 @@ from preemption_planner.models.entries import (
 )
 from preemption_planner.models.errors import InputError, PlannerError, ServerError
 from preemption_planner.models.explanation import Explanation, Reason, Remedy
+from preemption_planner.models.history import History, Preemption
 from preemption_planner.models.plan import Cancellation, Comparison, Cost, Fault, Plan, Victim
 from preemption_planner.models.question import Question
 from preemption_planner.models.readers.loading import load
@@ -43,6 +45,7 @@ __all__ = [
     "Explanation",
     "Fault",
     "Finding",
+    "History",
     "InputError",
     "Limit",
     "Lint",
@@ -50,6 +53,7 @@ __all__ = [
     "Node",
     "Plan",
     "PlannerError",
+    "Preemption",
     "Question",
     "Queue",
     "Reason",
@@ -72,6 +76,7 @@ __all__ = [
     "explain",
     "frontier",
     "generate",
+    "history",
     "lint",
     "load",
     "minimize",
@@ -80,5 +85,6 @@ __all__ = [
     "report",
     "rewind",
     "simulate",
+    "watch",
     "what_if",
 ]

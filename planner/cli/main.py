@@ -21,6 +21,8 @@ COMMANDS = (
     "check",
     "what-if",
     "simulate",
+    "watch",
+    "history",
     "lint",
     "convert",
     "generate",

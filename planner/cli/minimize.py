@@ -63,19 +63,30 @@ def command(
 ) -> None:
     """Shrink a snapshot to a few pods with the same verdict and cause.
 
-    Name one question, unless the snapshot has only one that is open.
+    Name one question, unless the snapshot has only one that is open. Of a history, it takes the worst
+    preemption that our engine reproduces, or the one that FILE#ID names.
     """
     from tqdm import tqdm
 
     from preemption_planner.comparison.registry import heuristic_for
     from preemption_planner.models.files import write_document, write_text
+    from preemption_planner.tables.history import log_line
     from preemption_planner.tables.minimal_case import case_yaml
     from preemption_planner.workflows.minimize.search import Minimizer
 
     with redirect_stdout(sys.stderr):
         chosen = heuristic_for(heuristic, options)
-    state = source.state(rewound=rewind)
-    questions = asked.questions(state, chosen)
+    if stored := source.stored(asked):
+        preemption, cluster = max(stored, key=lambda case: (bool(case[0].engine_agrees), case[0].gravity))
+        state, questions = cluster(), [preemption.question]
+        click.echo(log_line(preemption), err=True)
+        warn(
+            ["our engine would have chosen otherwise; the case shows its choice"]
+            * (not preemption.engine_agrees)
+        )
+    else:
+        state = source.state(rewound=rewind)
+        questions = asked.questions(state, chosen)
     if len(questions) != 1:
         raise click.UsageError(
             f"name one question with --ask, --node or --queue; there are {len(questions):,}"

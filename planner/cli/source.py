@@ -1,13 +1,16 @@
 """The SNAPSHOT argument and the options that say how to read it."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
 
-from preemption_planner.cli.options import bundled
+from preemption_planner.cli.options import Asked, bundled
 
 if TYPE_CHECKING:
+    from preemption_planner.models.history import Preemption
     from preemption_planner.models.index.state import ClusterState
     from preemption_planner.models.snapshot import Snapshot
 
@@ -34,6 +37,25 @@ class Source:
             ca_file=self.ca_file,
             now=self.now,
         )
+
+    def stored(self, asked: Asked) -> "list[tuple[Preemption, Callable[[], ClusterState]]] | None":
+        """For a history, the preemptions that are asked about, each with the way to its cluster. Else None.
+
+        With a question, one stored cluster is a snapshot like any other.
+        """
+        from preemption_planner.models.index.state import state_of
+        from preemption_planner.models.readers.history.queries import Wanted, history_named, stored_cases
+
+        if not (named := history_named(self.snapshot)) or (named[1] is not None and not asked.is_open):
+            return None
+        if asked.together or asked.node or asked.asks[1:]:
+            raise click.UsageError("choose from a history with one --ask, a --queue, or FILE#ID")
+
+        def state(preemption: "Preemption") -> "ClusterState":
+            return state_of(replace(self, snapshot=f"{named[0]}#{preemption.id}").load())
+
+        wanted = Wanted(ask=next(iter(asked.asks), None), queue=asked.queue, number=named[1])
+        return [(preemption, partial(state, preemption)) for preemption, _ in stored_cases(named[0], wanted)]
 
     def state(self, *, rewound: bool = False) -> "ClusterState":
         from preemption_planner.models.index.state import state_of

@@ -63,12 +63,14 @@ def decision_of(request: Request, heuristic: Heuristic) -> Decision:
 def compare_with(request: Request, heuristic: Heuristic) -> Comparison:
     if request.together:
         return _readdressed(_judge_many(request, heuristic), request)
-    return _judge(request, heuristic)
+    both = judge(request, heuristic)
+    offer = no_worse_than(request, both.heuristic) if both.loses_more_work else None
+    return both.model_copy(update={"no_worse": offer}) if offer else both
 
 
 @cached(MOST_ANSWERS, by_equivalence)
 def _judge_many(request: Request, heuristic: Heuristic) -> Comparison:
-    return _judge(request, heuristic)
+    return judge(request, heuristic)
 
 
 def verdict_on(request: Request, heuristic: Heuristic, optimal: Plan) -> Verdict:
@@ -95,7 +97,8 @@ def _cause(request: Request, heuristic: Heuristic, loss: LostComparison) -> Caus
     return attribute(loss) if asks != request.asks and any(name in cause.message for name in names) else cause
 
 
-def _judge(request: Request, heuristic: Heuristic) -> Comparison:
+def judge(request: Request, heuristic: Heuristic) -> Comparison:
+    """A comparison, without the search for a plan that is no worse than the heuristic's."""
     decision = decision_of(request, heuristic)
     whole = as_judged(request, decision)
     is_a_start = (
@@ -121,8 +124,7 @@ def _judge(request: Request, heuristic: Heuristic) -> Comparison:
         cause=cause,
         heuristic_outcome=_outcome(request, plan, len(after.placements) + after.others),
         optimal_outcome=_outcome(request, optimal, len(optimal.placements)),
-        loses_more_work=(loses_more := _loses_more_work(request, verdict, plan, optimal)),
-        no_worse=no_worse_than(request, plan) if loses_more and not request.together else None,
+        loses_more_work=_loses_more_work(request, verdict, plan, optimal),
         free_choice=_free_choice(request, heuristic, decision, verdict, optimal),
         warnings=list(dict.fromkeys([*plan.warnings, *optimal.warnings, *doubts])),
     )

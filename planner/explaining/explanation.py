@@ -39,17 +39,23 @@ def with_time_to_explain(request: Request) -> Request:
     return replace(request, time_share=(0.6 if request.together else 0.8) / (2 if request.spared else 1))
 
 
-def explanation_of(request: Request, heuristic: Heuristic, original: ClusterState) -> Explanation:
-    """`original` is the state before any rewinding. `request.spared` only adds a second plan."""
+def explanation_of(
+    request: Request, heuristic: Heuristic, original: ClusterState, real: Heuristic | None = None
+) -> Explanation:
+    """`original` is the state before any rewinding. `request.spared` only adds a second plan.
+
+    With `real`, what the scheduler did is judged, and `heuristic` only tries the remedies.
+    """
     deadline, request = Deadline(request.time_limit), with_time_to_explain(request)
     plain = replace(request, spared=())
-    comparison = compare_with(plain, heuristic)
+    predicted = compare_with(plain, heuristic)
+    comparison = compare_with(plain, real) if real else predicted
     best = comparison.optimal
     asks = (original.asks[ask.id] for ask in request.asks)
     waiting = [under_way(original, ask) for ask in asks if ask.triggered_preemption]
     rewound, blocked = original is not request.seen, best.status == "blocked"
     reasons, doubts = _reasons(plain, deadline.left * REASONS_SHARE) if blocked else ([], [])
-    remedies, more_doubts = _remedies(plain, heuristic, comparison, deadline.left * REMEDIES_SHARE)
+    remedies, more_doubts = _remedies(plain, heuristic, predicted, deadline.left * REMEDIES_SHARE)
     if len(request.asks) == 1:
         remedies = [_readdressed(remedy, request.asks[0].id) for remedy in remedies]
     return Explanation(

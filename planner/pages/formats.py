@@ -1,17 +1,15 @@
 """A finished run as a table, Markdown, JSON or CSV. Each comes in pieces, so that no report is held whole."""
 
-import json
 import re
-from collections.abc import Callable, Iterable, Iterator
-from textwrap import indent
+from collections.abc import Callable, Iterator
 
 from tabulate import tabulate
 
-from preemption_planner.models.plan import Result
+from preemption_planner.models.files import json_pieces
 from preemption_planner.models.run import Totals
 from preemption_planner.models.text import listed, printable
 from preemption_planner.pages.sections import all_sections, sentences
-from preemption_planner.reporting.results import BadCase, CaseResult, CaseRun
+from preemption_planner.reporting.results import BadCase, CaseResult
 from preemption_planner.reporting.run import ReportRun
 from preemption_planner.tables.layout import Section, wrapped
 from preemption_planner.tables.spreadsheet import csv_line
@@ -56,24 +54,10 @@ def as_markdown(run: ReportRun) -> Iterator[str]:
 
 def as_json(run: ReportRun) -> Iterator[str]:
     """The `Report` model, with one result or run a line."""
-    rest = run.report(keep_results=False).model_dump(mode="json", exclude={"results", "runs"})
-    yield f'{{\n  "format": {rest.pop("format")}'
-    yield from _json_list("results", (answer.result for found in run.journal for answer in found.answers))
-    yield from _json_list("runs", _runs(run))
-    for key, value in rest.items():
-        yield f',\n  "{key}": {indent(json.dumps(value, indent=2), "  ").lstrip()}'
-    yield "\n}\n"
-
-
-def _json_list(key: str, results: Iterable[Result]) -> Iterator[str]:
-    yield f',\n  "{key}": ['
-    for number, result in enumerate(results):
-        yield f"{',' * bool(number)}\n    {json.dumps(result.model_dump(mode='json'))}"
-    yield "\n  ]"
-
-
-def _runs(run: ReportRun) -> Iterator[CaseRun]:
-    return (each for found in (run.journal if run.summary.policies else ()) for each in found.runs)
+    rest = run.report(keep_results=False).model_dump(mode="json")
+    results = (answer.result for found in run.journal for answer in found.answers)
+    runs = (each for found in (run.journal if run.summary.policies else ()) for each in found.runs)
+    return json_pieces(**rest | {"results": results, "runs": runs})
 
 
 _COLUMNS: dict[str, Callable[[CaseResult], object]] = {

@@ -30,18 +30,18 @@ def running(state: ClusterState, keys: Sequence[str]) -> list[Allocation]:
     return sorted(found, key=lambda allocation: (allocation.node, allocation.title, allocation.id))
 
 
-def _by_size(state: ClusterState, victims: Sequence[Allocation]) -> list[tuple[Amounts, int, int]]:
+def _by_size(now: float, victims: Sequence[Allocation]) -> list[tuple[Amounts, int, int]]:
     """Each size, its count of victims and the seconds that they lose. Sizes repeat, and are slow to price."""
     alike: dict[int, list[Allocation]] = {}
     for victim in victims:
         alike.setdefault(id(victim.resources), []).append(victim)
     return [
-        (pods[0].resources, len(pods), sum(seconds_lost(state, p) for p in pods)) for pods in alike.values()
+        (pods[0].resources, len(pods), sum(seconds_lost(now, p) for p in pods)) for pods in alike.values()
     ]
 
 
 def cost_of(state: ClusterState, victims: Sequence[Allocation]) -> Cost:
-    shares = [(rough_share(state, size), count, lost) for size, count, lost in _by_size(state, victims)]
+    shares = [(rough_share(state, size), count, lost) for size, count, lost in _by_size(state.now, victims)]
     rows = [state.table.row_of[victim.id] for victim in victims if victim.id in state.table.row_of]
     return Cost(
         over_budget=budget_overrun(state, rows),
@@ -56,8 +56,8 @@ def cost_of(state: ClusterState, victims: Sequence[Allocation]) -> Cost:
     )
 
 
-def lost_work_of(state: ClusterState, victims: Sequence[Allocation]) -> LostWork:
-    sizes = _by_size(state, victims)
+def lost_work_of(now: float, victims: Sequence[Allocation]) -> LostWork:
+    sizes = _by_size(now, victims)
     return LostWork(
         core_hours=sum(size.get(CPU, 0) * lost for size, _, lost in sizes) / (1000 * HOUR),
         gpu_hours=math.fsum(gpus(size) * lost for size, _, lost in sizes) / HOUR,
@@ -87,7 +87,7 @@ def build_plan(
             for ask in losers
         ],
         cost=cost_of(state, dead),
-        lost_work=lost_work_of(state, dead),
+        lost_work=lost_work_of(state.now, dead),
         apps_hit=sorted({victim.app for victim in dead}),
         gangs_broken=sorted({f"{victim.app}/{victim.gang}" for victim in dead if victim.gang}),
         gave_up_at=decision.gave_up_at,

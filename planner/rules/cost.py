@@ -39,8 +39,8 @@ def rough_share(state: ClusterState, size: Amounts) -> float:
     return max((n / state.capacity[kind] for kind, n in size.items() if kind in state.capacity), default=0)
 
 
-def seconds_lost(state: ClusterState, victim: Allocation) -> int:
-    return max(0, round(state.now - victim.working_since))
+def seconds_lost(now: float, victim: Allocation) -> int:
+    return max(0, round(now - victim.working_since))
 
 
 def padded(levels: Sequence[str], leading: Sequence[float]) -> Key:
@@ -81,7 +81,7 @@ class CostFunction:
             case "lost_work" | "resources":
                 weights: dict[Amounts, int] = {}
                 for victim in (state.table.rows[row] for row in rows):
-                    weight = seconds_lost(state, victim) if level == "lost_work" else 1
+                    weight = seconds_lost(state.now, victim) if level == "lost_work" else 1
                     weights[victim.resources] = weights.get(victim.resources, 0) + weight
                 return sum(
                     (dominant_share(state.node_index, size) * n for size, n in weights.items()), Fraction(0)

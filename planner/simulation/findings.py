@@ -11,11 +11,10 @@ from preemption_planner.models.amounts import describe, lacking
 from preemption_planner.models.entries import Ask
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.plan import Cause
-from preemption_planner.models.run import EvictionLoop, Stranded
+from preemption_planner.models.run import LOOP_LENGTH, EvictionLoop, Stranded
 from preemption_planner.models.text import listed
 from preemption_planner.simulation.totals import wasted
 
-LOOP_LENGTH = 3
 Causes = Mapping[str, Cause | None]
 
 

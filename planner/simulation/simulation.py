@@ -18,12 +18,12 @@ from preemption_planner.models.index.state import ClusterState, state_of
 from preemption_planner.models.plan import Cause
 from preemption_planner.models.question import Question
 from preemption_planner.models.readers.text.notes import at
-from preemption_planner.models.run import Event, EventKind, Run
+from preemption_planner.models.run import WASTED_AFTER, Event, EventKind, Run
 from preemption_planner.models.snapshot import Snapshot
-from preemption_planner.models.times import parse_duration
+from preemption_planner.models.times import parse_span
 from preemption_planner.simulation.assumptions import assumptions, quota_cuts, refuse_contradictions
 from preemption_planner.simulation.findings import loops, stranded
-from preemption_planner.simulation.totals import WASTED_AFTER, totals_of
+from preemption_planner.simulation.totals import totals_of
 from preemption_planner.simulation.usage import Usage, usage_by_queue
 
 MOST_SECONDS = 10 * 365 * 86_400
@@ -144,7 +144,7 @@ def whole_seconds(seconds: object) -> int | None:
     if seconds is None:
         return None
     with at("the duration"):
-        if (whole := math.floor(parse_duration(seconds))) > MOST_SECONDS:
+        if (whole := math.floor(parse_span(seconds))) > MOST_SECONDS:
             raise ValueError(f"{whole:,} s is above the limit of {MOST_SECONDS:,}")
     return whole
 

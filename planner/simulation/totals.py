@@ -9,10 +9,7 @@ from preemption_planner.heuristics.yunikorn.cycle.clock import Clock
 from preemption_planner.heuristics.yunikorn.trace import Move
 from preemption_planner.models.amounts import CPU, gpus
 from preemption_planner.models.entries import Allocation
-from preemption_planner.models.run import Totals
-
-# Victims died in vain if their ask has not started this many seconds after the last of them left.
-WASTED_AFTER = 60
+from preemption_planner.models.run import WASTED_AFTER, Totals
 
 
 class Preemption(NamedTuple):

@@ -113,7 +113,7 @@ def test_the_order_of_the_input_changes_nothing():
 def test_a_walk_that_ends_early_has_the_same_victims(monkeypatch):
     monkeypatch.setattr(extra_victims, "_LONG_WALK", 0)
     ended_early = 0
-    for seed in range(200):
+    for seed in range(400):
         state, ask = cluster(seed, nodes=20)
         candidates = find_candidates(state, ask, LATEST, TieOrder.BY_ID)
         for plan in filter(lambda plan: not plan.missing, (plan_node(candidates, ask, n) for n in range(20))):

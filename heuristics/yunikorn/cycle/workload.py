@@ -9,7 +9,6 @@ from preemption_planner.heuristics.protocol import Policy
 from preemption_planner.heuristics.yunikorn.cycle.clock import Clock
 from preemption_planner.heuristics.yunikorn.cycle.cluster import Cluster
 from preemption_planner.heuristics.yunikorn.trace import Move
-from preemption_planner.models.constraints import Toleration
 from preemption_planner.models.entries import Allocation, Ask, Pod
 from preemption_planner.models.index.state import ClusterState, state_of
 from preemption_planner.models.policy.application_limits import limits_reached
@@ -105,13 +104,7 @@ class WorkloadClock(Clock):
             "runs_for": None,
         }
         if isinstance(pod, Allocation):
-            # Its own constraints are unknown, but it did run on this node.
-            taints = state.nodes[state.node_number[pod.node]].taints
-            return Ask(
-                **{name: getattr(pod, name) for name in Pod.model_fields} | anew,
-                required_node=pod.node if pod.pinned else None,
-                tolerations=[Toleration(**dict(taint)) for taint in taints],
-            )
+            return pod.pending(state.nodes[state.node_number[pod.node]].taints, **anew)
         fresh = ("reserved_node", "triggered_preemption", "replaces_placeholder", "allocation_log")
         return Ask(**{name: value for name, value in pod if name not in fresh} | anew)
 

@@ -1,10 +1,10 @@
-"""Fetching a state dump from a running scheduler. Nothing but GET is ever sent."""
+"""A running scheduler's REST API. Nothing but GET is ever sent."""
 
 import os
 import re
 import ssl
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing
 from http import HTTPStatus
 
@@ -39,47 +39,70 @@ def _token() -> str:
 
 
 def fetch(url: str, ca_file: Location | None) -> str:
-    """The text of the reply. A URL that names a dump or a file is taken as it is."""
-    try:
-        addresses = _addresses(httpx.URL(url))
-    except (httpx.InvalidURL, ValueError):
-        raise InputError(f"{quoted(shown(url))} is not a URL such as http://localhost:9080") from None
-    token = _token()
-    if not re.fullmatch(r"[!-~]*", token):
-        raise InputError(f"{TOKEN_VARIABLE} has a space or a character that an HTTP header cannot carry")
-    headers = {"Accept": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
-    try:
-        with httpx.Client(
-            headers=headers, timeout=TIMEOUT, verify=_trust(ca_file), follow_redirects=True
-        ) as client:
-            for address in addresses:
-                with closing(_reply(client, address)) as reply:
-                    if reply.status_code != HTTPStatus.NOT_FOUND:
-                        return _text(reply, shown(str(address)))
-    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-        raise ServerError(without_token(f"{shown(url)}: {_cause(error)}")) from None
-    paths = " or ".join(address.path for address in addresses)
-    raise ServerError(
-        f"{shown(url)}: has nothing at {paths} (404); forward the scheduler's own port, 9080, since the "
-        "web UI and the Helm chart's Ingress do not serve dumps"
-    )
+    """The text of a dump. A URL that names a dump or a file is taken as it is."""
+    with closing(SchedulerClient(url, ca_file)) as client:
+        return client.dump()
 
 
-def _reply(client: httpx.Client, address: httpx.URL, retries: int = 0) -> httpx.Response:
-    reply = client.send(client.build_request("GET", address), stream=True)
-    if not waited_as_asked(reply.status_code, reply.headers.get("Retry-After"), retries):
-        return reply
-    reply.close()
-    return _reply(client, address, retries + 1)
+class SchedulerClient:
+    """`name` is the address, fit to be shown."""
 
+    def __init__(self, url: str, ca_file: Location | None = None) -> None:
+        self.name = shown(url)
+        try:
+            self._url = httpx.URL(url)
+            is_sound = (
+                self._url.scheme in ("http", "https")
+                and self._url.host
+                and (self._url.port or 0) in range(2**16)
+            )
+        except (httpx.InvalidURL, ValueError):
+            is_sound = False
+        if not is_sound:
+            raise InputError(f"{quoted(self.name)} is not a URL such as http://localhost:9080")
+        if not re.fullmatch(r"[!-~]*", token := _token()):
+            raise InputError(f"{TOKEN_VARIABLE} has a space or a character that an HTTP header cannot carry")
+        headers = {"Accept": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
+        self._client = httpx.Client(headers=headers, verify=_trust(ca_file), follow_redirects=True)
 
-def _addresses(url: httpx.URL) -> list[httpx.URL]:
-    if not url.host or not 0 <= (url.port or 0) < 2**16:
-        raise ValueError
-    path = url.path.rstrip("/")
-    if path.endswith(("fullstatedump", ".json", ".yaml", ".yml", ".gz")):
-        return [url]
-    return [url.copy_with(path=path.removesuffix("/ws/v1") + ending) for ending in DUMP_PATHS]
+    def close(self) -> None:
+        self._client.close()
+
+    def address(self, endpoint: str) -> httpx.URL:
+        root = re.sub(r"(/ws/v1|/debug)(/fullstatedump)?$", "", self._url.path.rstrip("/"))
+        return self._url.copy_with(path=root + endpoint)
+
+    def dump(self, seconds: float = LONGEST_DOWNLOAD) -> str:
+        is_exact = self._url.path.rstrip("/").endswith(("fullstatedump", ".json", ".yaml", ".yml", ".gz"))
+        addresses = [self._url] if is_exact else list(map(self.address, DUMP_PATHS))
+        for address in addresses:
+            if (text := self.get(address, "a state dump", seconds)) is not None:
+                return text
+        paths = " or ".join(address.path for address in addresses)
+        raise ServerError(
+            f"{self.name}: has nothing at {paths} (404); forward the scheduler's own port, 9080, since the "
+            "web UI and the Helm chart's Ingress do not serve dumps"
+        )
+
+    def get(
+        self, address: httpx.URL, what: str, seconds: float, absent: Collection[int] = (HTTPStatus.NOT_FOUND,)
+    ) -> str | None:
+        """The text of a reply that is whole within `seconds`. None if its status is one of `absent`."""
+        try:
+            with closing(self._reply(address, seconds)) as reply:
+                return (
+                    None if reply.status_code in absent else _text(reply, shown(str(address)), what, seconds)
+                )
+        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+            raise ServerError(without_token(f"{self.name}: {_cause(error)}")) from None
+
+    def _reply(self, address: httpx.URL, seconds: float, retries: int = 0) -> httpx.Response:
+        timeout = TIMEOUT if seconds >= LONGEST_DOWNLOAD else httpx.Timeout(seconds)
+        reply = self._client.send(self._client.build_request("GET", address, timeout=timeout), stream=True)
+        if not waited_as_asked(reply.status_code, reply.headers.get("Retry-After"), retries):
+            return reply
+        reply.close()
+        return self._reply(address, seconds, retries + 1)
 
 
 def _trust(ca_file: Location | None) -> ssl.SSLContext | bool:
@@ -89,7 +112,7 @@ def _trust(ca_file: Location | None) -> ssl.SSLContext | bool:
         raise InputError(f"cannot read certificates from {ca_file}: {error.strerror or error}") from None
 
 
-def _text(reply: httpx.Response, source: str) -> str:
+def _text(reply: httpx.Response, source: str, what: str, seconds: float) -> str:
     status = f"{reply.status_code} {httpx.codes.get_reason_phrase(reply.status_code)}".strip()
     if reply.status_code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
         advice = (
@@ -99,15 +122,15 @@ def _text(reply: httpx.Response, source: str) -> str:
         )
         raise ServerError(f"{source}: answered {status}; {advice}")
     if not reply.is_success:
-        raise ServerError(f"{source}: answered {status} instead of a state dump")
+        raise ServerError(f"{source}: answered {status} instead of {what}")
     try:
-        return text_of(gathered(_chunks(reply), source), source)
+        return text_of(gathered(_chunks(reply, seconds), source), source)
     except InputError as error:
         raise ServerError(str(error)) from None
 
 
-def _chunks(reply: httpx.Response) -> Iterator[bytes]:
-    deadline = time.monotonic() + LONGEST_DOWNLOAD
+def _chunks(reply: httpx.Response, seconds: float) -> Iterator[bytes]:
+    deadline = time.monotonic() + seconds
     for chunk in reply.iter_bytes():
         if time.monotonic() > deadline:
             raise httpx.ReadTimeout("the download takes too long")

@@ -143,6 +143,7 @@ class Build(Shape):
 
 
 class ClusterInfo(Shape):
+    start_time: Nanoseconds = 0
     rm_build_information: tuple[Build, ...] = ()
 
 

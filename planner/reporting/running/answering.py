@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 from pydantic import Field
 
+from preemption_planner.comparison.recorded import Recorded
 from preemption_planner.comparison.verdicts import compare_with, decision_of
 from preemption_planner.datasets.entry import Entry
 from preemption_planner.explaining.wording import subject
@@ -45,7 +46,7 @@ class Answer(Result):
 
 def work_by_victim(state: ClusterState, comparison: Comparison) -> dict[str, LostWork]:
     victims = running(state, [*lost(comparison.heuristic), *lost(comparison.optimal)])
-    return {pod.id: lost_work_of(state, [pod]) for pod in victims}
+    return {pod.id: lost_work_of(state.now, [pod]) for pod in victims}
 
 
 class Packed(NamedTuple):
@@ -99,7 +100,10 @@ def answer_entry(entry: Entry, settings: Settings) -> Packed:
 
 
 def _answers(entry: Entry, settings: Settings, heuristics: list[Heuristic]) -> Answers:
-    content, asked, is_workload, duration = entry.unpack()
+    content, asked, is_workload, duration, happened = entry.unpack()
+    if happened and not settings.reading.get("queues"):
+        real = Recorded(tuple(happened["victims"]), happened["node"])
+        heuristics = [real if heuristic.name == real.name else heuristic for heuristic in heuristics]
     snapshot = load(content, **settings.reading)
     state, found = state_of(rewind(snapshot) if settings.rewind else snapshot), Answers()
     if not asked and (is_workload or snapshot.arrivals):

@@ -1,0 +1,1 @@
+"""The history database: its schema, the clusters in it, and its queries."""

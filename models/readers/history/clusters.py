@@ -1,0 +1,101 @@
+"""Clusters as the history stores them: each as its difference from an earlier one."""
+
+import sqlite3
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar
+
+import msgspec
+
+from preemption_planner.models.entries import Allocation, Ask, Node, Queue
+from preemption_planner.models.snapshot import Snapshot
+
+T = TypeVar("T")
+_SECTIONS = {"queues": "path", "nodes": "id", "allocations": "id", "asks": "id"}
+
+
+@dataclass
+class Inventory:
+    """A cluster by id, which is cheap to change and to compare. `settings` is a snapshot with no entries."""
+
+    settings: Snapshot = field(default_factory=Snapshot)
+    now: float = 0
+    queues: dict[str, Queue] = field(default_factory=dict)
+    nodes: dict[str, Node] = field(default_factory=dict)
+    allocations: dict[str, Allocation] = field(default_factory=dict)
+    asks: dict[str, Ask] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> Self:
+        empty = Snapshot(
+            **dict(snapshot) | dict.fromkeys([*_SECTIONS, "budgets", "arrivals"], ()) | {"now": 0}
+        )
+        sections = (
+            {getattr(entry, key): entry for entry in getattr(snapshot, name)}
+            for name, key in _SECTIONS.items()
+        )
+        return cls(empty, snapshot.now, *sections)
+
+    def pod(self, key: str) -> Allocation | Ask | None:
+        return self.allocations.get(key) or self.asks.get(key)
+
+    def copy(self) -> Self:
+        return replace(self, **{name: getattr(self, name).copy() for name in _SECTIONS})
+
+    def snapshot(self) -> Snapshot:
+        sections = {name: tuple(getattr(self, name).values()) for name in _SECTIONS}
+        return Snapshot(**dict(self.settings) | sections | {"now": self.now})
+
+    def share_with(self, other: "Inventory") -> None:
+        """Take the other's entries where they are equal, so that a difference is found by identity."""
+        for own, theirs in ((getattr(self, name), getattr(other, name)) for name in _SECTIONS):
+            own.update(
+                {key: old for key, new in own.items() if (old := theirs.get(key)) and vars(old) == vars(new)}
+            )
+
+    def packed(self, earlier: "Inventory") -> bytes:
+        """A native document of what is new or changed, with the keys of what is `gone`."""
+        document: dict[str, Any] = self.settings.to_native() | {"now": self.now, "gone": {}}
+        for name in _SECTIONS:
+            new, document["gone"][name] = difference(getattr(earlier, name), getattr(self, name))
+            document[name] = [entry.model_dump(mode="json", exclude_defaults=True) for entry in new]
+        return zlib.compress(msgspec.json.encode(document), 3)
+
+
+def difference(old: Mapping[str, T], new: Mapping[str, T]) -> tuple[list[T], list[str]]:
+    """The entries that are new or changed, and the keys of those that are gone."""
+    return [entry for key, entry in new.items() if old.get(key) is not entry], [
+        k for k in old if k not in new
+    ]
+
+
+class Unpacker:
+    """Adds up differences. Reading a history's clusters in order costs each difference once."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database, self._base, self._reached = database, 0, 0
+        self._settings: dict[str, Any] = {}
+        self._entries: dict[str, dict[str, Any]] = {name: {} for name in _SECTIONS}
+
+    def seek(self, cluster: int) -> Self:
+        (base,) = self._database.execute("SELECT base FROM clusters WHERE id = ?", (cluster,)).fetchone()
+        if base != self._base or cluster < self._reached:
+            self._base, self._reached, self._entries = base, 0, {name: {} for name in _SECTIONS}
+        query = "SELECT data FROM clusters WHERE base = ? AND id > ? AND id <= ? ORDER BY id"
+        for (data,) in self._database.execute(query, (base, self._reached, cluster)):
+            self.add(data)
+        self._reached = cluster
+        return self
+
+    def add(self, data: bytes) -> Self:
+        self._settings = msgspec.json.decode(zlib.decompress(data))
+        for name, gone in self._settings.pop("gone").items():
+            entries = self._entries[name]
+            for key in gone:
+                del entries[key]
+            entries.update((entry[_SECTIONS[name]], entry) for entry in self._settings.pop(name))
+        return self
+
+    def document(self) -> dict[str, Any]:
+        return self._settings | {name: list(entries.values()) for name, entries in self._entries.items()}

@@ -1,0 +1,51 @@
+"""`history`: why a pod was killed, and what preemption has cost."""
+
+from typing import Any
+
+import click
+
+from preemption_planner.cli.options import format_option
+from preemption_planner.cli.output import warn
+
+
+@click.command("history")
+@click.argument("file")
+@click.option("--victim", metavar="POD", help="Why this pod was killed, and for whom.")
+@click.option("--ask", metavar="POD", help="Who was killed for this pod.")
+@click.option("--queue", metavar="PATH", help="Only where the ask or a victim is under this queue.")
+@click.option("--since", metavar="TIME", help="A time, or a span such as 7d back from the history's end.")
+@click.option(
+    "--top", metavar="N", type=click.IntRange(min=0), default=20, show_default=True, help="Rows in a table."
+)
+@format_option("table", "json", "csv")
+@click.option("--html", metavar="FILE", help="Also write the answer as one self-contained page.")
+def command(file: str, top: int, form: str, html: str | None, **filters: Any) -> None:
+    """Answer from the file that watch writes, also while it does.
+
+    `explain`, `minimize` and `report` take that file too, or FILE#ID for one preemption in it.
+    """
+    from preemption_planner.models.files import json_pieces, refuse_unwritable, write_text
+    from preemption_planner.models.readers.history.queries import Query, Wanted
+    from preemption_planner.models.readers.history.schema import reading
+    from preemption_planner.tables.history import HistoryView, gap_line, history_csv
+
+    if html is not None:
+        refuse_unwritable(html, [file])
+    with reading(file) as database:
+        query = Query(database, wanted := Wanted(**filters))
+        summary = query.summary()
+        if html is not None:
+            from preemption_planner.pages.history import history_page
+
+            write_text(html, history_page(query, summary, wanted))
+        if form == "table":
+            click.echo(HistoryView(query, summary, wanted, top).text())
+            return
+        warn(map(gap_line, summary.gaps))
+        preemptions = query.preemptions()
+        for piece in (
+            history_csv(preemptions)
+            if form == "csv"
+            else json_pieces(results=preemptions, summary=summary.model_dump(mode="json"))
+        ):
+            click.echo(piece, nl=False)

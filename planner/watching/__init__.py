@@ -1,0 +1,1 @@
+"""Following a live scheduler, and writing its history."""

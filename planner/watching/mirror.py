@@ -1,0 +1,250 @@
+"""The cluster, kept up to date from a dump and the changes since.
+
+A change may be in the dump already, so making one twice does no harm.
+"""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import cast
+
+from preemption_planner.models.entries import Allocation, Ask, Node, Pod, Queue
+from preemption_planner.models.index.queue_tree import ROOT
+from preemption_planner.models.readers.events import DEPARTURES, Change
+from preemption_planner.models.readers.history.clusters import Inventory
+from preemption_planner.models.readers.queues import settings
+from preemption_planner.models.readers.statedump.queues import dumped_amounts
+
+# Stands in for an application's queue until a dump shows it.
+UNKNOWN_QUEUE = "root.(unknown)"
+_FROM_SIBLING = ("queue", "user", "groups", "priority", "opt_out")
+_NOT_YET = {"reserved_node": None, "triggered_preemption": False}
+
+
+class Mirror:
+    """`sources` are other views of the cluster, from which a pod's name and settings can be learnt.
+
+    `unseen` are the pods that none of those has shown. `is_stale` if nodes or queues have changed in ways
+    that events do not spell out.
+    """
+
+    def __init__(self, cluster: Inventory, unseen: Iterable[str] = ()) -> None:
+        self.cluster, self.unseen, self.is_stale = cluster, set(unseen), False
+        self.sources: list[Inventory] = []
+        self._siblings: dict[str, Pod] = {}
+        self._queue_of: dict[str, str] = {}
+        # By pod, or for a placeholder's successor by application: the node that a half-told change names.
+        self._node_of: dict[str, str] = {}
+        self._note_siblings(cluster)
+
+    def _note_siblings(self, cluster: Inventory) -> None:
+        pods = chain(cluster.allocations.values(), cluster.asks.values())
+        self._siblings |= {pod.app: pod for pod in pods if pod.id not in self.unseen}
+
+    def learn(self, source: Inventory) -> None:
+        self.sources.insert(0, source)
+        cluster = self.cluster
+        for key in [key for key in self.unseen if source.pod(key)]:
+            if ask := cluster.asks.get(key):
+                self.put(
+                    self._ask(Change(ask.created, "submit", key), **{k: getattr(ask, k) for k in _NOT_YET})
+                )
+            elif pod := cluster.allocations.get(key):
+                own = {
+                    name: getattr(pod, name) for name in ("checkpointed", "preempted", "won_by_preemption")
+                }
+                self.put(self._allocation(Change(pod.created, "start", key), pod.node, **own))
+        for own_entries, theirs in ((cluster.nodes, source.nodes), (cluster.queues, source.queues)):
+            known = cast(dict[str, object], own_entries)
+            known.update({key: theirs[key] for key in self.unseen if key in known and key in theirs})
+        self.unseen = {
+            key for key in self.unseen if not (source.pod(key) or key in source.nodes or key in source.queues)
+        }
+
+    def adopt(self, cluster: Inventory) -> None:
+        """Go on from a dump. It does not show who started by preemption, so that is carried over."""
+        for key, old in self.cluster.allocations.items():
+            if old.won_by_preemption and (new := cluster.allocations.get(key)):
+                cluster.allocations[key] = new.model_copy(update={"won_by_preemption": True})
+        cluster.share_with(self.cluster)
+        self.cluster, self.unseen, self.is_stale, self._siblings, self._node_of = (
+            cluster,
+            set(),
+            False,
+            {},
+            {},
+        )
+        self._note_siblings(cluster)
+
+    def put(self, pod: Allocation | Ask) -> None:
+        """A pod that names a node which we do not know is left out."""
+        self._drop(pod.id, keep_unseen=True)
+        nodes = (pod.node,) if isinstance(pod, Allocation) else (pod.required_node, pod.reserved_node)
+        if not all(self._has_node(node) for node in nodes if node is not None):
+            self.is_stale = True
+            return
+        if pod.queue not in self.cluster.queues:
+            self._add_queue(pod.queue)
+        if isinstance(pod, Allocation):
+            self.cluster.allocations[pod.id] = pod
+        else:
+            self.cluster.asks[pod.id] = pod
+
+    def update(self, key: str, **fields: object) -> None:
+        """Of whichever of these fields the pod has, if it is there."""
+        if (pod := self.cluster.pod(key)) and fields.keys() <= type(pod).model_fields.keys():
+            self.put(pod.model_copy(update=fields))
+
+    def as_running(self, change: Change, node: str) -> None:
+        """A victim, as it was before it was chosen."""
+        if change.pod not in self.cluster.allocations:
+            known = self._known(change.pod)
+            self.put(self._allocation(change, known.node if isinstance(known, Allocation) else node))
+        self.update(change.pod, preempted=False)
+
+    def as_pending(self, change: Change) -> None:
+        """An ask, as it was before it preempted."""
+        if change.pod not in self.cluster.asks:
+            self.put(self._ask(change))
+        self.update(change.pod, triggered_preemption=False, replaces_placeholder=False)
+
+    def apply(self, change: Change) -> None:
+        cluster, key = self.cluster, change.pod
+        cluster.now = max(cluster.now, change.time)
+        match change.kind:
+            case "submit" if not cluster.pod(key):
+                self.put(self._ask(change))
+            case "withdraw" if key in cluster.asks:
+                self._drop(key)
+            case "place":
+                self._node_of[key] = change.node
+            case "start":
+                node = self._node_of.pop(key, None) or self._node_of.pop(change.app, "")
+                if key not in cluster.allocations:
+                    won = key in cluster.asks and cluster.asks[key].triggered_preemption
+                    self.put(self._allocation(change, node, checkpointed=change.time, won_by_preemption=won))
+            case "finish" | "leave" | "replace":
+                if change.kind == "replace" and key in cluster.allocations:
+                    self._node_of[change.app] = cluster.allocations[key].node
+                self._drop(key)
+            case "reserve":
+                self.update(key, reserved_node=change.node)
+            case "cancel" if key in cluster.asks and cluster.asks[key].reserved_node == change.node:
+                self.update(key, reserved_node=None)
+            case "evict":
+                self.update(key, preempted=True)
+                self.update(change.ask, triggered_preemption=True)
+            case "application":
+                self._queue_of[change.app] = change.queue
+            case "application-end":
+                self._queue_of.pop(change.app, None)
+            case "node" | "node-end" | "capacity" | "occupied" | "schedulable":
+                self._change_node(change)
+            case "max" | "guaranteed" | "configuration":
+                self._change_queue(change)
+
+    def undo(self, changes: Sequence[Change]) -> None:
+        """Go back to before these. Nodes and queues stay as they are."""
+        reserved: dict[str, str] = {}
+        self._queue_of |= {change.app: change.queue for change in changes if change.kind == "application"}
+        for change in reversed(changes):
+            key, self.cluster.now = change.pod, change.time
+            match change.kind:
+                case "submit":
+                    self._drop(key)
+                case "start" | "withdraw" if key not in self.cluster.asks:
+                    self.put(self._ask(change, reserved_node=reserved.pop(key, None)))
+                case "unplace":
+                    self._node_of[key] = change.node
+                case kind if kind in DEPARTURES:
+                    self.as_running(change, self._node_of.pop(key, ""))
+                    self.update(key, preempted=kind == "leave")
+                case "reserve":
+                    self.update(key, reserved_node=None)
+                case "cancel":
+                    reserved[key] = change.node
+                    self.update(key, reserved_node=change.node)
+                case "evict":
+                    self.update(key, preempted=False)
+                    self.update(change.ask, triggered_preemption=False)
+
+    def _drop(self, key: str, *, keep_unseen: bool = False) -> None:
+        self.cluster.allocations.pop(key, None)
+        self.cluster.asks.pop(key, None)
+        if not keep_unseen:
+            self.unseen.discard(key)
+
+    def _known(self, key: str) -> Allocation | Ask | None:
+        """As a dump has shown it, if one has."""
+        views = self.sources if key in self.unseen else [self.cluster, *self.sources]
+        return next(filter(None, (view.pod(key) for view in views)), None)
+
+    def _ask(self, change: Change, **fields: object) -> Ask:
+        pod = self._known(change.pod) or self.cluster.pod(change.pod) or self._stranger(change)
+        if isinstance(pod, Allocation):
+            node = self.cluster.nodes.get(pod.node)
+            note = f"{pod.title} was only seen running, so its node selector and tolerations are unknown"
+            pod = pod.pending(node.taints if node else (), warnings=[note])
+        return pod.model_copy(update=_NOT_YET | fields)
+
+    def _allocation(self, change: Change, node: str, **fields: object) -> Allocation:
+        pod = self._known(change.pod) or self.cluster.pod(change.pod) or self._stranger(change)
+        if isinstance(pod, Ask):
+            pod = pod.running_on(node or pod.reserved_node or UNKNOWN_QUEUE)
+        return pod.model_copy(
+            update={"node": node or pod.node, "preempted": False, "terminating": False} | fields
+        )
+
+    def _stranger(self, change: Change) -> Ask:
+        """Events give a pod's application and size. The rest is taken from one of its siblings."""
+        self.unseen.add(change.pod)
+        sibling = self._siblings.get(change.app)
+        fields = {name: getattr(sibling, name) for name in _FROM_SIBLING} if sibling else {}
+        queue = fields.get("queue") or change.queue or self._queue_of.get(change.app, UNKNOWN_QUEUE)
+        size = dumped_amounts({name: amount for name, amount in change.size.items() if amount})
+        return Ask(
+            **fields | {"queue": queue},
+            id=change.pod,
+            app=change.app or change.pod,
+            resources=size,
+            created=change.time,
+        )
+
+    def _has_node(self, key: str) -> bool:
+        if key not in self.cluster.nodes:
+            for view in (view for view in reversed(self.sources) if key in view.nodes):
+                self.cluster.nodes[key] = view.nodes[key]
+        return key in self.cluster.nodes
+
+    def _add_queue(self, path: str) -> None:
+        known = next((view.queues[path] for view in self.sources if path in view.queues), None)
+        self.cluster.queues[path] = known or Queue(path=path)
+        if not known:
+            self.unseen.add(path)
+
+    def _change_node(self, change: Change) -> None:
+        cluster, key, size = self.cluster, change.node, dumped_amounts(change.size)
+        if change.kind == "node-end":
+            cluster.nodes.pop(key, None)
+            for pod in [pod for pod in cluster.allocations.values() if pod.node == key]:
+                self._drop(pod.id)
+            for ask in [
+                ask for ask in cluster.asks.values() if key in (ask.required_node, ask.reserved_node)
+            ]:
+                self.put(ask.model_copy(update={"reserved_node": None}))
+        elif not self._has_node(key):
+            if change.kind == "node":
+                cluster.nodes[key] = Node(id=key, capacity=size)
+                self.unseen.add(key)
+        elif change.kind == "schedulable":
+            cluster.nodes[key] = cluster.nodes[key].replace(schedulable=change.text.endswith("true"))
+        elif change.kind != "node":
+            cluster.nodes[key] = cluster.nodes[key].replace(**{change.kind: size})
+
+    def _change_queue(self, change: Change) -> None:
+        """Root's max only follows the nodes."""
+        if change.queue != ROOT:
+            self.is_stale = True
+            if change.kind != "configuration" and (queue := self.cluster.queues.get(change.queue)):
+                amounts = settings.in_force(dumped_amounts(change.size))
+                stated = settings.ceiling(amounts) if change.kind == "max" else amounts
+                self.cluster.queues[change.queue] = queue.replace(**{change.kind: stated})
