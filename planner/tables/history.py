@@ -107,7 +107,7 @@ class HistoryView:
         return [
             f"YuniKorn evicted {evicted} {span}, and they lost {wording.work(summary.lost_work)}.",
             f"In vain: {counted(summary.wasted_evictions, 'pod')} and {wording.work(summary.wasted_work)}.",
-            f"The best legal plans would have spared {counted(summary.avoidable_victims, 'pod')}.",
+            f"Avoidable, by the best legal plans: {counted(summary.avoidable_victims, 'pod')}.",
             f"Verdicts: {verdicts or 'none'}.",
             f"Our engine has the same outcome in {summary.engine_agrees:,} of {compared:,}.",
         ]
@@ -165,16 +165,15 @@ class HistoryView:
     def _newest(self) -> Section:
         rows = [
             [
-                str(p.id),
-                human_time(p.time),
+                f"#{p.id} {human_time(p.time)}",
                 f"{_purpose(p)} {_outcome(p)}".strip(),
                 _victims(p),
                 p.verdict or "",
             ]
             for p in self.query.preemptions(newest=0 if self._pod else self.top)
         ]
-        headers = ["Id", "When", "For", "Victims", "Verdict"]
-        return self._section("The newest preemptions", headers, "rllll", rows, self.summary.preemptions)
+        headers = ["When", "For", "Victims", "Verdict"]
+        return self._section("The newest preemptions", headers, "llll", rows, self.summary.preemptions)
 
     def text(self) -> str:
         opening = map(wrapped, self.stories() or [self.sentences()])

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from preemption_planner.models.entries import Allocation
+from preemption_planner.models.entries import Allocation, Ask
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.policy.headroom import Headroom
 from preemption_planner.models.readers.events import BREAKS, Change
@@ -41,6 +41,7 @@ class _Evidence:
             ask
             for ask in after.asks.values()
             if ask.triggered_preemption
+            and not before.allocation(ask.id)
             and not ((old := before.asks.get(ask.id)) and old.triggered_preemption)
         ]
 
@@ -55,11 +56,19 @@ class _Evidence:
             )
         # With no word of a pod's going, it is a victim if an ask has just preempted for its node.
         told = {change.ask for change in self.changes} | nodes.keys()
+        marked = {sign.node for sign in signs.values()}
         for ask in (
-            ask for ask in self.winners if ask.reserved_node in before.node_number and ask.id not in told
+            ask
+            for ask in self.winners
+            if ask.reserved_node in before.node_number.keys() - marked and ask.id not in told
         ):
             for pod in before.pods_on(before.node_number[ask.reserved_node or ""]):
-                if pod.id not in after.allocations and pod.id not in told and not pod.terminating:
+                if (
+                    pod.id not in after.allocations
+                    and pod.id not in told
+                    and not pod.terminating
+                    and pod.working_since < after.now
+                ):
                     signs.setdefault(pod.id, _sign(pod, after.now))
         return {
             key: s for key, s in signs.items() if not (old := before.allocation(key)) or before.is_live(old)
@@ -72,16 +81,20 @@ class _Evidence:
         if not winner and victim and (queue := self._above_max(victim.queue)):
             return replace(sign, queue=queue, time=self._after_last("max", sign.time), inferred=True)
         # An ask that has started no longer shows that it preempted.
-        winner = winner or next((key for key in holders if key not in self.after.asks), None)
+        others = (key for key in holders if key not in self.after.asks and self._could_evict(key, victim))
+        winner = winner or next(others, None)
         winner = winner or (self.winners[0].id if len(self.winners) == 1 else "")
         return replace(sign, ask=winner, time=self._moment_of(winner, sign.time), inferred=True)
 
     def _holders(self, node: str, time: float) -> list[str]:
-        """The asks that had reserved the node at that time, or may have."""
-        held = [ask.id for ask in self.before.reservations.get(node, ())]
-        for change in (change for change in self.reservations if change.node == node and change.time <= time):
-            held = [key for key in held if key != change.pod] + [change.pod] * (change.kind == "reserve")
+        """The asks that may have reserved the node by that time, the latest first."""
+        taken = (c.pod for c in self.reservations if (c.kind, c.node) == ("reserve", node) and c.time <= time)
+        held = [*(ask.id for ask in self.before.reservations.get(node, ())), *taken]
         return [*held[::-1], *(ask.id for ask in self.winners if ask.reserved_node == node)]
+
+    def _could_evict(self, key: str, victim: Allocation | None) -> bool:
+        ask = self.before.asks.get(key) or self.after.pod(key)
+        return not (ask and victim) or ask.queue != victim.queue or _requires_node(ask)
 
     def _above_max(self, leaf: str) -> str | None:
         """By the dump's max, which may have been lowered since."""
@@ -104,11 +117,15 @@ class _Evidence:
         taken = [
             c.time for c in self.reservations if c.pod == key and c.kind == "reserve" and c.time <= latest
         ]
-        is_required = bool(getattr(ask, "required_node", None) or getattr(ask, "pinned", False))
+        is_required = bool(ask and _requires_node(ask))
         moment = taken[-1] + (_MOMENT if is_required else -_MOMENT) if taken else self._after_last("", latest)
         if ask and not is_required and ask.queue in self.before.tree.number:
             moment = max(moment, ask.created + self.before.tree.delay(ask.queue))
         return min(moment, latest - _MOMENT)
+
+
+def _requires_node(pod: Allocation | Ask) -> bool:
+    return bool(pod.required_node if isinstance(pod, Ask) else pod.pinned)
 
 
 def _sign(pod: Allocation, time: float) -> Change:

@@ -61,7 +61,11 @@ def judged(preemption: Preemption, state: ClusterState, time_limit: float) -> Pr
         raise InputError("it is not known for whom the victims were evicted")
     question = pose(state, **preemption.question.model_dump())
     real, request = Recorded.of(preemption), request_for(state, question, "victims", time_limit)
-    both = judge(request, real)
+    both, agrees = judge(request, real), reproduced(request.seen, question, real) is not None
+    if both.verdict == "illegal" and preemption.warnings and not agrees:
+        raise InputError(
+            f"it seems to break a rule, but that may come of what was assumed: {both.faults[0].message}"
+        )
     return preemption.model_copy(
         update={
             "optimal": both.optimal,
@@ -69,7 +73,7 @@ def judged(preemption: Preemption, state: ClusterState, time_limit: float) -> Pr
             "cause": both.cause,
             "faults": both.faults,
             "avoidable_victims": harm_of(both).needless_victims,
-            "engine_agrees": reproduced(request.seen, question, real) is not None,
+            "engine_agrees": agrees,
             "warnings": [*preemption.warnings, *both.warnings],
         }
     )

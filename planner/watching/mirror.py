@@ -8,7 +8,7 @@ from itertools import chain
 from typing import cast
 
 from preemption_planner.models.entries import Allocation, Ask, Node, Pod, Queue
-from preemption_planner.models.index.queue_tree import ROOT
+from preemption_planner.models.index.queue_tree import ROOT, QueueTree
 from preemption_planner.models.readers.events import DEPARTURES, Change
 from preemption_planner.models.readers.history.clusters import Inventory
 from preemption_planner.models.readers.queues import settings
@@ -102,10 +102,19 @@ class Mirror:
         self.update(change.pod, preempted=False)
 
     def as_pending(self, change: Change) -> None:
-        """An ask, as it was before it preempted."""
+        """An ask, as it was before it preempted. That it did shows that it was ripe."""
         if change.pod not in self.cluster.asks:
             self.put(self._ask(change))
+        if (ask := self.cluster.asks.get(change.pod)) and not ask.required_node:
+            delay = QueueTree(tuple(self.cluster.queues.values())).delay(ask.queue)
+            self.update(ask.id, created=min(ask.created, self.cluster.now - delay - 1e-3), may_preempt=True)
         self.update(change.pod, triggered_preemption=False, replaces_placeholder=False)
+
+    def unreserve(self, node: str, but_for: str) -> None:
+        for ask in [
+            ask for ask in self.cluster.asks.values() if ask.reserved_node == node and ask.id != but_for
+        ]:
+            self.update(ask.id, reserved_node=None)
 
     def apply(self, change: Change) -> None:
         cluster, key = self.cluster, change.pod

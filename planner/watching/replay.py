@@ -33,6 +33,7 @@ UNSEEN_FOR = 30
 REMEMBERED_FOR = 300
 # With more than this many seconds' worth of changes waiting, each search gets less time.
 BEHIND, HURRIED_LIMIT = 30, 0.5
+MOST_RECENT = 10_000
 
 
 class Replay:
@@ -54,6 +55,7 @@ class Replay:
         self.has_events, self._is_silent = True, False
         self._dumped, self._broken, self._doubt = cluster.now, 0.0, ""
         self._done: list[Change] = []
+        self._recent = deque[Change](maxlen=MOST_RECENT)
         self._cuts: dict[str, str] = {}
 
     @property
@@ -153,6 +155,7 @@ class Replay:
                 )
             self.mirror.apply(change)
             self._done.append(changes.popleft())
+            self._recent.append(change)
             self.position += not change.inferred
         self._follow_up()
 
@@ -213,9 +216,18 @@ class Replay:
         mirror.cluster.now = max(mirror.cluster.now, first.time)
         if first.ask:
             mirror.as_pending(
-                Change(0, "submit", first.ask, first.text, queue=first.queue, size=self._size_of(first.ask))
+                Change(
+                    first.time,
+                    "submit",
+                    first.ask,
+                    first.text,
+                    queue=first.queue,
+                    size=self._size_of(first.ask),
+                )
             )
         node = self._node_for(first.ask) if first.ask else None
+        if node and first.inferred:
+            mirror.unreserve(node, but_for=first.ask)
         for change in evictions:
             mirror.as_running(change, change.node or self._node_left(change.pod) or node or "")
         preemption = as_it_happened(mirror.cluster, evictions, node, self._cut(first))
@@ -229,6 +241,8 @@ class Replay:
             preemption.warnings.append(f"it has no verdict: {cause}")
         self._bookmark.unseen, self._cuts = sorted(mirror.unseen), {}
         key = self._store.add(preemption, mirror.cluster, self._bookmark, self.position)
+        if first.inferred:
+            mirror.update(first.ask, reserved_node=node)
         self._found(preemption.model_copy(update={"id": key}))
 
     def _size_of(self, key: str) -> dict[str, int]:
@@ -279,11 +293,18 @@ class Replay:
     def _adopt(self, dump: Dump) -> None:
         mirror, bookmark = self.mirror, self._bookmark
         mirror.adopt(dump.cluster)
+        # A dump that was slow to come, or came from a cache, is older than changes that are made already.
+        for change in (change for change in self._recent if change.time > dump.time):
+            mirror.apply(change)
         mirror.sources = mirror.sources[1:] if dump.time < self._broken + REMEMBERED_FOR else []
         self._follow_up()
-        self._store.follow_up(list(self._store.loose_ends(dump.cluster)))
+        self._store.follow_up(list(self._store.loose_ends(mirror.cluster)))
         self.dump, self._dumped, self._doubt = None, dump.time, ""
-        bookmark.unseen, bookmark.scheduler_started, bookmark.has_dump = [], dump.started, True
+        bookmark.unseen, bookmark.scheduler_started, bookmark.has_dump = (
+            sorted(mirror.unseen),
+            dump.started,
+            True,
+        )
         self._store.keep(mirror.cluster, bookmark, self.position)
 
 

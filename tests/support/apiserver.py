@@ -27,7 +27,7 @@ def write_kubeconfig(path, server, tokens, authority=None):
     return path
 
 
-def _free_ports(number):
+def free_ports(number):
     with ExitStack() as stack:
         return [
             stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
@@ -36,7 +36,7 @@ def _free_ports(number):
 
 
 @contextmanager
-def _running(program, folder, options):
+def running(program, folder, options):
     with (folder / f"{program}.log").open("w") as log:
         arguments = [f"--{name}={value}" for name, value in options.items()]
         process = subprocess.Popen([program, *arguments], stdout=log, stderr=log)
@@ -62,7 +62,7 @@ def _await_ready(client, process, folder):
 @contextmanager
 def api_server(folder):
     """Yields an administrator's HTTP client and a kubeconfig with the contexts `admin` and `guest`."""
-    store, peers, secure = (f"127.0.0.1:{port}" for port in _free_ports(3))
+    store, peers, secure = (f"127.0.0.1:{port}" for port in free_ports(3))
     tokens = {"admin": secrets.token_hex(), "guest": secrets.token_hex()}
     (folder / "tokens.csv").write_text("{admin},admin,1,system:masters\n{guest},guest,2\n".format(**tokens))
     authority = trustme.CA()
@@ -101,6 +101,6 @@ def api_server(folder):
         trust_env=False,
         timeout=30,
     )
-    with _running("etcd", folder, etcd), _running("kube-apiserver", folder, server) as process, client:
+    with running("etcd", folder, etcd), running("kube-apiserver", folder, server) as process, client:
         _await_ready(client, process, folder)
         yield client, write_kubeconfig(folder / "kubeconfig", f"https://{secure}", tokens, folder / "ca.pem")

@@ -2,13 +2,18 @@
 
 import json
 import lzma
-from contextlib import closing, contextmanager
+import subprocess
+import sys
+import time
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from urllib.parse import parse_qsl, urlsplit
 
+import httpx
 from cases import DATA
 from replay import replaying
 
+from preemption_planner import InputError
 from preemption_planner.models.readers.statedump.scheduler_url import SchedulerClient
 from preemption_planner.watching.metrics import Metrics
 from preemption_planner.watching.store import Retention, writing
@@ -51,21 +56,25 @@ class Tape:
 @contextmanager
 def watching(answer, path, keep=10**9, size=2**30):
     """Yields a function that takes one step, with no rest between dumps, and the requests so far."""
-    with replaying(answer) as (url, seen), closing(SchedulerClient(url)) as client:
-        with writing(path, Retention(keep, size)) as store:
-            watcher = Watcher(client, store, Metrics(), 5, lambda preemption: None, lambda message: None)
+    with (
+        replaying(answer) as (url, seen),
+        closing(SchedulerClient(url)) as client,
+        writing(path, Retention(keep, size)) as store,
+    ):
+        watcher = Watcher(client, store, Metrics(), 5, lambda preemption: None, lambda message: None)
 
-            def step(**options):
-                watcher._next_dump = 0
-                watcher.step(60, 60, **options)
+        def step(**options):
+            watcher._next_dump = 0
+            watcher.step(60, 60, **options)
 
-            yield step, seen
+        yield step, seen
 
 
 def play(tape, path, frames=None, *, finish=True, **retention):
     """Returns how many dumps were taken."""
     with watching(tape.answer, path, **retention) as (step, seen):
-        for tape.frame in range(len(tape.frames)) if frames is None else frames:
+        for frame in range(len(tape.frames)) if frames is None else frames:
+            tape.frame = frame
             step()
         if finish:
             step(is_last=True)
@@ -74,3 +83,35 @@ def play(tape, path, frames=None, *, finish=True, **retention):
 
 def evictions_in(found):
     return sorted((victim.id, each.ask and each.ask.id) for each in found.results for victim in each.victims)
+
+
+@contextmanager
+def watcher(url, path, *arguments, **options):
+    """The command, in a process of its own."""
+    command = [
+        sys.executable,
+        "-m",
+        "preemption_planner",
+        "watch",
+        url,
+        "--history",
+        path,
+        "--interval",
+        "0.1",
+    ]
+    with subprocess.Popen([*command, *arguments], stderr=subprocess.PIPE, text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def until(condition):
+    """A history that is not there yet counts as not yet."""
+    deadline = time.monotonic() + 90
+    while time.monotonic() < deadline:
+        with suppress(InputError, httpx.TransportError):
+            if found := condition():
+                return found
+        time.sleep(0.02)
+    raise TimeoutError

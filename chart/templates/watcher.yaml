@@ -1,0 +1,66 @@
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: {{ .Release.Name }}
+  labels: &labels
+    app.kubernetes.io/name: preemption-planner
+    app.kubernetes.io/instance: {{ .Release.Name | quote }}
+spec:
+  # One history has one writer.
+  replicas: 1
+  serviceName: {{ .Release.Name }}
+  selector:
+    matchLabels: *labels
+  template:
+    metadata:
+      labels: *labels
+    spec:
+      # It reads the scheduler's REST API, and needs nothing from Kubernetes.
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: watcher
+          image: {{ .Values.image | quote }}
+          args:
+            - watch
+            - {{ .Values.scheduler.url | quote }}
+            - --history=/history/history.db
+            - {{ printf "--keep=%v" .Values.history.keep | quote }}
+            - {{ printf "--max-size=%v" .Values.history.maxSize | quote }}
+            {{- if .Values.metrics.enabled }}
+            - --metrics=0.0.0.0:{{ int .Values.metrics.port }}
+          ports:
+            - {name: metrics, containerPort: {{ int .Values.metrics.port }}}
+            {{- end }}
+          {{- with .Values.scheduler.tokenSecret }}
+          env:
+            - name: YUNIKORN_TOKEN
+              valueFrom:
+                secretKeyRef: {name: {{ quote . }}, key: token}
+          {{- end }}
+          resources: {{ toJson .Values.resources }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: history, mountPath: /history}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - {name: tmp, emptyDir: {}}
+  volumeClaimTemplates:
+    - metadata: {name: history}
+      spec:
+        accessModes: [ReadWriteOnce]
+        {{- with .Values.history.storageClass }}
+        storageClassName: {{ quote . }}
+        {{- end }}
+        resources:
+          requests: {storage: {{ .Values.history.volumeSize | quote }}}

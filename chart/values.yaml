@@ -1,0 +1,26 @@
+# Build it from the Dockerfile, and push it to a registry of yours.
+image: preemption-planner:0.1.0
+imagePullSecrets: []
+
+scheduler:
+  url: http://yunikorn-service.yunikorn:9080
+  # A Secret whose key `token` is a bearer token, if a proxy in front of the scheduler wants one.
+  tokenSecret: ""
+
+history:
+  keep: 30d
+  maxSize: 1Gi
+  # Leave room above maxSize. SQLite needs a local or block volume, not a network file system.
+  volumeSize: 2Gi
+  storageClass: ""
+
+metrics:
+  enabled: false
+  port: 9464
+  # A ServiceMonitor and the alert rules, for the Prometheus Operator.
+  operator: false
+
+# Reading a dump takes about three times its size.
+resources:
+  requests: {cpu: 200m, memory: 1Gi}
+  limits: {memory: 4Gi}

@@ -1,0 +1,130 @@
+"""What can be asked of a history."""
+
+import csv
+import io
+import json
+import lzma
+import sqlite3
+from contextlib import closing
+
+import pytest
+from cases import DATA
+from click.testing import CliRunner
+from tapes import Tape, play, recording
+
+from preemption_planner import History, InputError, history, load, report
+from preemption_planner.cli.main import cli
+
+
+def run(*arguments, status=0):
+    result = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    play(Tape("steady"), path := tmp_path_factory.mktemp("history") / "steady?.db")
+    return path
+
+
+def test_why_a_pod_was_killed(stored):
+    text = " ".join(run("history", stored, "--victim", "explore-exec-2").stdout.split())
+    assert "for prod/ranker" in text and "It is stranded" in text and "stops-at-first-type" in text
+    (by_name,) = history(stored, victim="adhoc/explore-exec-2").results
+    assert (
+        history(stored, victim=by_name.victims[0].id).results
+        == history(stored, ask="ranker").results
+        == [by_name]
+    )
+    assert "No eviction of nobody" in run("history", stored, "--victim", "nobody").stdout
+
+
+def test_the_totals_are_those_of_the_results(stored):
+    found = History.model_validate_json(run("history", stored, "--format", "json").stdout)
+    summary, results = found.summary, found.results
+    assert found == history(stored)
+    assert summary.evictions == sum(flow.victims for flow in summary.flows) == 33
+    assert summary.lost_work.core_hours == pytest.approx(sum(each.lost_work.core_hours for each in results))
+    assert [each.ask.name for each in results if each.id in summary.stranded] == ["prod/ranker"]
+    assert summary.wasted_evictions == 2 and summary.loops[0].queue == "root.adhoc"
+    assert len(list(csv.DictReader(io.StringIO(run("history", stored, "--format", "csv").stdout)))) == 33
+
+
+def test_filters(stored):
+    whole = history(stored)
+    assert (
+        history(stored, queue="root").results == whole.results
+        and not history(stored, queue="root.pro").results
+    )
+    assert all(
+        "root.batch" in [v.queue for v in e.victims] for e in history(stored, queue="ROOT.batch").results
+    )
+    last_minute = [each for each in whole.results if each.time >= whole.summary.end - 60]
+    assert (
+        history(stored, since="1m").results
+        == history(stored, since=whole.summary.end - 60).results
+        == last_minute
+    )
+    assert (
+        history(stored, since="2026-12-26T00:00:00Z").results
+        == history(stored, since="7d").results
+        == whole.results
+    )
+    assert "since: 'last night'" in run("history", stored, "--since", "last night", status=2).stderr
+
+
+def test_explain_minimize_and_report_judge_what_happened(stored, tmp_path):
+    results = history(stored).results
+    differing = next(each for each in results if not each.engine_agrees)
+    (why,) = json.loads(run("explain", f"{stored}#{differing.id}", "--format", "json").stdout)["results"]
+    assert {v["id"] for v in why["comparison"]["heuristic"]["victims"]} == {v.id for v in differing.victims}
+    assert "These are the worst 2 of 20" in run("explain", stored, "--top", 2).stdout
+    assert "Verdict: short" in run("explain", stored, "--ask", "ranker").stdout
+    assert [each.verdict for each in report(stored).results] == [each.verdict for each in results]
+    assert "short: from" in run("minimize", stored, "--ask", "ranker", "-o", tmp_path / "case.yaml").stderr
+    assert len(load(tmp_path / "case.yaml").allocations) < 5
+    assert "name one of its preemptions" in run("plan", stored, status=2).stderr
+    assert "no judged preemption that matches" in run("explain", f"{stored}#999", status=2).stderr
+
+
+def test_names_stay_text(tmp_path):
+    name = "=<script>');DROP TABLE victims;--\x1b[2J%"
+    text = json.dumps(recording("steady")["frames"][:40]).replace("explore-exec-2", json.dumps(name)[1:-1])
+    play(Tape("steady", json.loads(text.replace('"adhoc"', '"=adhoc"'))), path := tmp_path / "h.db")
+    assert len(history(path, victim=name).results) == 1 and not history(path, victim="%").results
+    table, page = (
+        run("history", path, "--html", tmp_path / "h.html").stdout,
+        (tmp_path / "h.html").read_text(),
+    )
+    assert "\x1b" not in table + page and "<script" not in page and "DROP TABLE" in page
+    rows = list(csv.reader(io.StringIO(run("history", path, "--format", "csv").stdout)))
+    assert not any(cell.startswith("=") for row in rows for cell in row)
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [("PRAGMA user_version = 2", "a newer release"), ("PRAGMA application_id = 7", "not a history")],
+)
+def test_another_database_is_refused_and_left_alone(statement, message, stored, tmp_path):
+    (path := tmp_path / "other.db").write_bytes(stored.read_bytes())
+    with closing(sqlite3.connect(path)) as database:
+        database.execute(statement)
+    before = path.read_bytes()
+    assert message in run("history", path, status=2).stderr
+    assert message in run("watch", "http://127.0.0.1:1", "--history", path, status=2).stderr
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("content", [b"", b"notes", b"SQLite format 3\0" + bytes(500)])
+def test_a_file_that_is_no_history_gets_one_error(content, tmp_path):
+    (path := tmp_path / "h.db").write_bytes(content)
+    with pytest.raises(InputError, match="cannot read the history"):
+        history(path)
+
+
+def test_a_history_of_version_1_opens_whole(tmp_path):
+    (path := tmp_path / "h.db").write_bytes(lzma.decompress((DATA / "history-1.db.xz").read_bytes()))
+    found = history(path)
+    assert (found.summary.evictions, found.summary.verdicts) == (31, {"optimal": 4, "excess": 3, "short": 2})
+    assert [each.verdict for each in report(path).results] == [each.verdict for each in found.results]
