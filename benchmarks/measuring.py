@@ -4,6 +4,7 @@ import gc
 import json
 import multiprocessing
 import resource
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -40,3 +41,8 @@ def parsing(path: Path, repeats: int = 3) -> tuple[float, float]:
 def show(label: str, figure: str, target: str = "", met: bool | None = None) -> None:
     verdict = "" if met is None else "met" if met else "MISSED"
     print(f"{label:<44} {figure:<50} {target:<14} {verdict}".rstrip(), flush=True)
+
+
+def command_seconds(*arguments: object) -> float:
+    words = [sys.executable, "-m", "preemption_planner", *map(str, arguments)]
+    return timed(subprocess.run, words, check=True, capture_output=True)[1]

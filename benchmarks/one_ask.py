@@ -3,15 +3,13 @@
 import json
 import random
 import statistics
-import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from measuring import fresh, parsing, peak_megabytes, show, timed
+from measuring import command_seconds, fresh, parsing, peak_megabytes, show, timed
 from plain_model import plain_optimum
 from statedump_writer import write_statedump
 
@@ -82,7 +80,7 @@ def plain_model() -> None:
 
 
 def _write_dump(path: Path) -> None:
-    write_statedump(large_cluster.snapshot(NODES), path)
+    write_statedump(load(large_cluster.snapshot(NODES)), path)
 
 
 def _loading(path: Path) -> tuple[float, float]:
@@ -100,11 +98,6 @@ def state_dump() -> None:
         show(f"  load: {label}", f"{figure / base:.2f} times that", f"<= {most}", figure <= most * base)
 
 
-def _command(*arguments: object) -> float:
-    words = [sys.executable, "-m", "preemption_planner", *map(str, arguments)]
-    return timed(subprocess.run, words, check=True, capture_output=True)[1]
-
-
 def _all_different(path: Path) -> float:
     document, rng = json.loads(path.read_text()), random.Random(0)
     del document["asks"][100:]
@@ -116,7 +109,7 @@ def _all_different(path: Path) -> float:
 
 def pending_asks() -> None:
     with cluster_file(asks=1000) as path:
-        seconds = _command("compare", path)
+        seconds = command_seconds("compare", path)
         show("the compare command, 1,000 asks", f"{seconds:.1f} s, loading included", "< 60 s", seconds < 60)
         show("  100 asks, no two of one size", f"{fresh(_all_different, path):.1f} s")
 
@@ -148,7 +141,7 @@ def small_cases() -> None:
         "<= 5 ms",
         median <= 5,
     )
-    seconds = statistics.median(_command("--help") for _ in range(7))
+    seconds = statistics.median(command_seconds("--help") for _ in range(7))
     show("--help", f"{seconds:.2f} s", "< 0.3 s", seconds < 0.3)
 
 

@@ -22,6 +22,8 @@ BENCHMARKS = {
     "recorded-runs": ("over_time", "recorded_runs"),
     "generated-runs": ("over_time", "generated_runs"),
     "long-runs": ("over_time", "long_runs"),
+    "watch": ("watching", "keeping_up"),
+    "long-watch": ("watching", "long_watch"),
     "report": ("report_scaling", "main"),
 }
 

@@ -14,7 +14,7 @@ from typing import Any, TextIO
 from preemption_planner.models.amounts import minus, spell, total
 from preemption_planner.models.entries import Allocation, Ask, Node, Pod
 from preemption_planner.models.index.state import ClusterState, state_of
-from preemption_planner.models.readers.loading import load
+from preemption_planner.models.snapshot import Snapshot
 
 Y = "yunikorn.apache.org/"
 NAMESPACE = "analytics"
@@ -28,10 +28,10 @@ class Streamed:
         self.members, self.brackets = members, brackets
 
 
-def write_statedump(native_document: Mapping[str, Any], path: str | PathLike[str]) -> None:
+def write_statedump(snapshot: Snapshot, path: str | PathLike[str]) -> None:
     """Pods are named `analytics/<id>`, and their ids become UIDs."""
     with open(path, "w", encoding="utf-8") as stream:
-        _write(_dump(state_of(load(native_document))), stream, "\n")
+        _write(_dump(state_of(snapshot)), stream, "\n")
 
 
 def _write(value: Any, stream: TextIO, newline: str) -> None:
@@ -65,7 +65,7 @@ def _dump(state: ClusterState) -> Streamed:
         priorityClasses={"standard": {"name": "standard", "value": 0}},
         schedulingState=Streamed(
             (
-                (f"{NAMESPACE}/{a.id}", {"assignedNode": a.node, "uid": _uid(a.id)})
+                (f"{NAMESPACE}/{a.id}", {"assignedNode": a.node, "uid": uid(a.id)})
                 for a in snapshot.allocations
             ),
             "{}",
@@ -84,7 +84,7 @@ def _dump(state: ClusterState) -> Streamed:
     )
 
 
-def _uid(name: str) -> str:
+def uid(name: str) -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_OID, name))
 
 
@@ -107,7 +107,7 @@ def _labels(pod: Pod) -> dict[str, str]:
 
 def _entry(pod: Pod) -> Json:
     entry: Json = {
-        "allocationKey": _uid(pod.id),
+        "allocationKey": uid(pod.id),
         "allocationTags": {
             "creationTime": str(int(pod.created)),
             **{f"kubernetes.io/label/{key}": value for key, value in _labels(pod).items()},
@@ -170,7 +170,7 @@ def _cached_node(node: Node) -> Json:
         "capacity": size,
         "labels": node.labels,
         "name": node.id,
-        "uid": _uid(node.id),
+        "uid": uid(node.id),
     }
 
 
@@ -198,7 +198,7 @@ def _cached_pod(pod: Pod) -> Json:
             "qosClass": "Burstable",
             "startTime": created,
         },
-        "uid": _uid(pod.id),
+        "uid": uid(pod.id),
     }
 
 

@@ -54,7 +54,8 @@ def watch(
     """
     from preemption_planner.models.readers.statedump.scheduler_url import SchedulerClient
     from preemption_planner.watching.metrics import Metrics
-    from preemption_planner.watching.store import Retention, writing
+    from preemption_planner.watching.retention import Retention
+    from preemption_planner.watching.store import writing
     from preemption_planner.watching.watcher import Watcher
 
     with at("the largest size"):

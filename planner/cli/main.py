@@ -49,6 +49,10 @@ def _exit_statuses(ctx: click.Context) -> Iterator[None]:
         ctx.exit(CLOSED_PIPE)
 
 
+# Reading makes millions of objects and no garbage. This process is ours, so it may collect less often.
+GC_THRESHOLDS = (200_000, 20, 100)
+
+
 class Commands(click.Group):
     """Each command is the `command` of the module with its name."""
 
@@ -83,8 +87,7 @@ def cli() -> None:
 
 
 def main() -> None:
-    # Reading makes millions of objects and no garbage. This process is ours, so it may collect less often.
-    gc.set_threshold(200_000, 20, 100)
+    gc.set_threshold(*GC_THRESHOLDS)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # An unbuffered stream drops the rest of a short write in silence. A buffered one writes it, or fails.
         buffered = io.BufferedWriter(io.FileIO(sys.stdout.fileno(), "w", closefd=False))

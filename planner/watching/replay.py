@@ -23,6 +23,7 @@ from preemption_planner.watching.indexing import Index
 from preemption_planner.watching.inference import unannounced
 from preemption_planner.watching.judging import as_it_happened, judged
 from preemption_planner.watching.mirror import UNKNOWN_QUEUE, Mirror
+from preemption_planner.watching.outcomes import follow_up, loose_ends
 from preemption_planner.watching.store import Store
 
 # One preemption's events come within this many seconds of each other.
@@ -161,7 +162,7 @@ class Replay:
 
     def _follow_up(self) -> None:
         if self._done:
-            self._store.follow_up(self._done)
+            follow_up(self._store.database, self._done)
             self._done = []
 
     def _soon(self) -> list[Change]:
@@ -287,7 +288,7 @@ class Replay:
         mirror.adopt(dump.cluster.copy())
         mirror.sources[1:] = [old, *mirror.sources[1:3]]
         mirror.undo(later)
-        self._store.follow_up([Change(mirror.cluster.now, "begin")])
+        follow_up(self._store.database, [Change(mirror.cluster.now, "begin")])
         self._broken, self._doubt = dump.time, "the cluster was worked out backwards from a later dump"
 
     def _adopt(self, dump: Dump) -> None:
@@ -298,7 +299,7 @@ class Replay:
             mirror.apply(change)
         mirror.sources = mirror.sources[1:] if dump.time < self._broken + REMEMBERED_FOR else []
         self._follow_up()
-        self._store.follow_up(list(self._store.loose_ends(mirror.cluster)))
+        follow_up(self._store.database, list(loose_ends(self._store.database, mirror.cluster)))
         self.dump, self._dumped, self._doubt = None, dump.time, ""
         bookmark.unseen, bookmark.scheduler_started, bookmark.has_dump = (
             sorted(mirror.unseen),

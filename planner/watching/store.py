@@ -5,22 +5,23 @@ import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from preemption_planner.models.history import Gap, Preemption
 from preemption_planner.models.plan import Victim
-from preemption_planner.models.readers.events import DEPARTURES, Change
+from preemption_planner.models.readers.events import Change
 from preemption_planner.models.readers.history.clusters import Inventory, Unpacker
-from preemption_planner.models.readers.history.schema import SCHEMA, is_new, plain_errors
+from preemption_planner.models.readers.history.schema import SCHEMA, is_new, one, plain_errors
 from preemption_planner.models.readers.text.documents import Location
 from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.models.validation import validate
 from preemption_planner.watching.event_feed import EventFeed
 from preemption_planner.watching.judging import work_lost
+from preemption_planner.watching.outcomes import reach
+from preemption_planner.watching.retention import Retention
 
 # A pod is taken for the replacement of one that its application lost at most this long before it was created.
 REPLACED_WITHIN = 300
@@ -36,12 +37,6 @@ class Bookmark(msgspec.Struct):
     unseen: list[str] = []
     scheduler_started: float = 0
     has_dump: bool = False
-
-
-@dataclass(frozen=True)
-class Retention:
-    seconds: float
-    size: int
 
 
 @contextmanager
@@ -68,13 +63,9 @@ def writing(path: Location, retention: Retention) -> Iterator["Store"]:
 
 class Store:
     def __init__(self, database: sqlite3.Connection, retention: Retention) -> None:
-        self._database, self._retention = database, retention
+        self.database, self.retention, self._one = database, retention, partial(one, database)
         # The newest stored cluster, from which the next one differs.
         self._stored = Inventory()
-
-    def _one(self, query: str, *values: object) -> Any:
-        row = self._database.execute(query, values).fetchone()
-        return row if row is None or len(row) > 1 else row[0]
 
     def cursor(self) -> tuple[str | None, int, float]:
         """The scheduler's instance, the next event to fetch, and the latest time seen."""
@@ -86,7 +77,7 @@ class Store:
         cluster, mirror, bookmark, position = self._one(
             "SELECT cluster, mirror, bookmark, position FROM progress"
         )
-        unpacker = Unpacker(self._database)
+        unpacker = Unpacker(self.database)
         if cluster:
             self._stored = Inventory.of(validate(Snapshot, unpacker.seek(cluster).document()))
         latest = (
@@ -96,14 +87,14 @@ class Store:
         )
         latest.share_with(self._stored)
         changes: list[Change] = []
-        for until, data in self._database.execute(
+        for until, data in self.database.execute(
             "SELECT * FROM inbox WHERE until > ? ORDER BY until", (position,)
         ):
             changes += msgspec.json.decode(zlib.decompress(data), type=list[Change])[position - until :]
         return latest, msgspec.json.decode(bookmark or "{}", type=Bookmark), position, changes
 
     def receive(self, changes: Sequence[Change], until: int, feed: EventFeed) -> None:
-        with self._database as database:
+        with self.database as database:
             if changes:
                 database.execute(
                     "INSERT INTO inbox VALUES (?, ?)", (until, zlib.compress(msgspec.json.encode(changes), 1))
@@ -124,7 +115,7 @@ class Store:
             preemption.lost_work,
             preemption.model_dump_json(exclude_defaults=True),
         )
-        with self._database as database:
+        with self.database as database:
             stored = self._add_cluster(cluster)
             row = {
                 "time": preemption.time,
@@ -176,11 +167,11 @@ class Store:
         if not base or length >= LONGEST_CHAIN or size > max(2 * whole, _LEAST_CHAIN_BYTES):
             base = None
         data = cluster.packed(self._stored if base else Inventory())
-        key = self._database.execute(
+        key = self.database.execute(
             "INSERT INTO clusters (base, data) VALUES (?, ?)", (base or 0, data)
         ).lastrowid
         if not base:
-            self._database.execute("UPDATE clusters SET base = id WHERE id = ?", (key,))
+            self.database.execute("UPDATE clusters SET base = id WHERE id = ?", (key,))
         return key or 0
 
     def _generation(self, victim: Victim, cluster: Inventory) -> int:
@@ -192,7 +183,7 @@ class Store:
 
     def keep(self, cluster: Inventory, bookmark: Bookmark, position: int) -> None:
         """The mirror, so that the changes before `position` are no longer needed."""
-        with self._database:
+        with self.database:
             stored = self._one("SELECT cluster FROM progress")
             self._advance(
                 stored,
@@ -205,114 +196,17 @@ class Store:
     def _advance(
         self, cluster: int | None, mirror: bytes | None, bookmark: Bookmark, position: int, now: float
     ) -> None:
-        self._database.execute(
+        self.database.execute(
             "UPDATE progress SET cluster = ?, mirror = ?, bookmark = ?, position = ?",
             (cluster, mirror, msgspec.json.encode(bookmark).decode(), position),
         )
-        self._database.execute("DELETE FROM inbox WHERE until <= ?", (position,))
-        self._reach(now)
-
-    def _reach(self, now: float) -> None:
-        if now:
-            query = "UPDATE progress SET start = coalesce(start, :now), now = max(coalesce(now, 0), :now)"
-            self._database.execute(query, {"now": now})
-
-    def follow_up(self, changes: Sequence[Change]) -> None:
-        """What became of asks and victims."""
-        with self._database as database:
-            for change in changes:
-                values = {"time": round(change.time, 3), "pod": change.pod}
-                if change.kind in _ABOUT_ASKS:
-                    waiting = "ask = :pod AND started IS NULL AND time <= :time"
-                    database.execute(
-                        f"UPDATE preemptions SET {_ABOUT_ASKS[change.kind]} WHERE {waiting}", values
-                    )
-                elif (
-                    change.kind in DEPARTURES
-                    and database.execute(
-                        "UPDATE victims SET gone = :time WHERE id = :pod AND gone IS NULL", values
-                    ).rowcount
-                ):
-                    database.execute(_ALL_GONE, values)
-            self._reach(max((change.time for change in changes), default=0))
-
-    def loose_ends(self, cluster: Inventory) -> Iterator[Change]:
-        """What a dump shows to have happened to asks and victims, where no event has said so."""
-        for (key,) in self._database.execute("SELECT id FROM victims WHERE gone IS NULL").fetchall():
-            if key not in cluster.allocations:
-                yield Change(cluster.now, "leave", key)
-        # While a scheduler starts up, its dumps lack pods that come back.
-        for key, time, withdrawn in self._database.execute(
-            "SELECT ask, time, withdrawn FROM preemptions INDEXED BY preemptions_open "
-            "WHERE started IS NULL AND ask IS NOT NULL AND coalesce(withdrawn, :now) > :now - 600",
-            {"now": cluster.now},
-        ).fetchall():
-            if pod := cluster.allocations.get(key):
-                yield Change(
-                    pod.checkpointed if pod.checkpointed and pod.checkpointed > time else cluster.now,
-                    "start",
-                    key,
-                )
-            elif (key in cluster.asks) == bool(withdrawn):
-                yield Change(cluster.now, "submit" if withdrawn else "withdraw", key)
+        self.database.execute("DELETE FROM inbox WHERE until <= ?", (position,))
+        reach(self.database, now)
 
     def add_gap(self, gap: Gap) -> None:
-        with self._database as database:
+        with self.database as database:
             database.execute("DELETE FROM gaps WHERE start = ?", (gap.start,))
             database.execute("INSERT INTO gaps VALUES (?, ?, ?)", (gap.start, gap.end, gap.message))
-
-    def stranded(self) -> int:
-        return int(
-            self._one(
-                "SELECT count(*) FROM outcomes "
-                "WHERE started IS NULL AND ask IS NOT NULL AND withdrawn IS NULL AND stranded"
-            )
-        )
-
-    def size(self) -> int:
-        pages, free, size = (
-            self._one(f"PRAGMA {name}") for name in ("page_count", "freelist_count", "page_size")
-        )
-        return int((pages - free) * size)
-
-    def prune(self) -> None:
-        """The oldest go first. The newest preemption stays however large it is."""
-        with self._database:
-            self._forget((self._one("SELECT now FROM progress") or 0) - self._retention.seconds)
-            while (
-                self.size() > self._retention.size
-                and (count := self._one("SELECT count(*) FROM preemptions")) > 1
-            ):
-                oldest = self._one(
-                    "SELECT time FROM preemptions ORDER BY time LIMIT 1 OFFSET ?", count // 20 + 1
-                )
-                if not self._forget(oldest):
-                    break
-        self._database.executescript("PRAGMA incremental_vacuum")
-
-    def _forget(self, before: float) -> bool:
-        """Whether any preemption was that old."""
-        database = self._database
-        database.execute("DELETE FROM gaps WHERE until < ?", (before,))
-        database.execute("UPDATE progress SET start = ? WHERE start < ?", (before, before))
-        if forgotten := database.execute("DELETE FROM preemptions WHERE time < ?", (before,)).rowcount:
-            database.execute("""
-                DELETE FROM clusters WHERE base < (SELECT base FROM clusters WHERE id = coalesce(
-                    (SELECT min(cluster) FROM preemptions), (SELECT cluster FROM progress)
-                ))
-            """)
-        return bool(forgotten)
-
-
-_ABOUT_ASKS = {
-    "start": "started = :time, withdrawn = NULL",
-    "submit": "withdrawn = NULL",
-    "withdraw": "withdrawn = :time",
-}
-_ALL_GONE = """
-    UPDATE preemptions SET gone = :time WHERE id IN (SELECT preemption FROM victims WHERE id = :pod)
-    AND gone IS NULL AND NOT EXISTS (SELECT 1 FROM victims WHERE preemption = preemptions.id AND gone IS NULL)
-"""
 
 
 def _short(name: str | None) -> str | None:

@@ -11,7 +11,9 @@ from preemption_planner.models.readers.statedump.scheduler_url import LONGEST_DO
 from preemption_planner.watching.dumps import take_dump
 from preemption_planner.watching.event_feed import EventFeed
 from preemption_planner.watching.metrics import Metrics
+from preemption_planner.watching.outcomes import stranded
 from preemption_planner.watching.replay import Replay
+from preemption_planner.watching.retention import prune, size_of
 from preemption_planner.watching.store import Store
 
 # After a dump, the next one waits this many times as long as that took.
@@ -54,9 +56,13 @@ class Watcher:
             if is_new and time.monotonic() > began + FIRST_CONTACT_WITHIN:
                 self._refuse_if_unread(needs_dump=True)
             time.sleep(max(0, min(next_poll, began + seconds) - time.monotonic()))
-        self._next_dump, self._heard = 0, -math.inf
-        self.step(SECONDS_TO_FINISH, SECONDS_TO_FINISH, is_last=True)
+        self.catch_up(SECONDS_TO_FINISH)
         self._refuse_if_unread(needs_dump=is_new)
+
+    def catch_up(self, seconds: float) -> None:
+        """Wait neither for more events nor for the rest between dumps."""
+        self._next_dump = 0
+        self.step(seconds, min(seconds, LONGEST_DOWNLOAD), is_last=True)
 
     def step(self, seconds: float, seconds_for_dump: float, *, is_last: bool = False) -> None:
         replay, end = self._replay, time.monotonic() + seconds
@@ -67,10 +73,10 @@ class Watcher:
         if is_up and time.monotonic() >= self._next_dump and (is_overdue or replay.wants_dump()):
             self._attempt("dump", partial(self._dump, seconds_for_dump))
             replay.run(max(end - time.monotonic(), seconds * is_last), is_quiet=is_last)
-        self._store.prune()
+        prune(self._store.database, self._store.retention)
         self._metrics.lag.set(replay.lag)
-        self._metrics.stranded.set(self._store.stranded())
-        self._metrics.size.set(self._store.size())
+        self._metrics.stranded.set(stranded(self._store.database))
+        self._metrics.size.set(size_of(self._store.database))
 
     def _refuse_if_unread(self, *, needs_dump: bool) -> None:
         if self._errors and (not self._has_answered or (needs_dump and not self._store.cursor()[2])):

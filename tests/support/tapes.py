@@ -16,7 +16,8 @@ from replay import replaying
 from preemption_planner import InputError
 from preemption_planner.models.readers.statedump.scheduler_url import SchedulerClient
 from preemption_planner.watching.metrics import Metrics
-from preemption_planner.watching.store import Retention, writing
+from preemption_planner.watching.retention import Retention
+from preemption_planner.watching.store import writing
 from preemption_planner.watching.watcher import Watcher
 
 
@@ -88,17 +89,8 @@ def evictions_in(found):
 @contextmanager
 def watcher(url, path, *arguments, **options):
     """The command, in a process of its own."""
-    command = [
-        sys.executable,
-        "-m",
-        "preemption_planner",
-        "watch",
-        url,
-        "--history",
-        path,
-        "--interval",
-        "0.1",
-    ]
+    command = [sys.executable, "-m", "preemption_planner", "watch", url, "--history", path]
+    command += ["--interval", "0.1", "--for", "100"]
     with subprocess.Popen([*command, *arguments], stderr=subprocess.PIPE, text=True, **options) as process:
         try:
             yield process

@@ -112,7 +112,7 @@ def test_another_database_is_refused_and_left_alone(statement, message, stored, 
         database.execute(statement)
     before = path.read_bytes()
     assert message in run("history", path, status=2).stderr
-    assert message in run("watch", "http://127.0.0.1:1", "--history", path, status=2).stderr
+    assert message in run("watch", "http://127.0.0.1:1", "--history", path, "--for", 1, status=2).stderr
     assert path.read_bytes() == before
 
 

@@ -26,9 +26,10 @@ def test_nothing_is_lost_or_doubled_by_sigkill(tmp_path):
                     time.sleep(0.03)
                 time.sleep(rng.uniform(0, 0.15))
                 process.kill()
+        asked = len(seen)
         with watcher(url, path) as process:
-            until(lambda: history(path).summary.evictions >= 33)
-            second = CliRunner().invoke(cli, ["watch", url, "--history", str(path)])
+            until(lambda: len(seen) > asked + 2 and history(path).summary.evictions >= 33)
+            second = CliRunner().invoke(cli, ["watch", url, "--history", str(path), "--for", "1"])
             process.send_signal(signal.SIGTERM)
             assert process.wait() == 0
     assert second.exit_code == 2 and "another watcher" in second.stderr

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from preemption_planner.models.errors import InputError, quoted
 from preemption_planner.models.readers.text.documents import Location
@@ -120,3 +121,9 @@ def _reader(file: Path) -> sqlite3.Connection:
             raise
         return sqlite3.connect(f"{file.as_uri()}?immutable=1", uri=True, isolation_level=None)
     return database
+
+
+def one(database: sqlite3.Connection, query: str, *values: object) -> Any:
+    """The first row, or its value if it has one column. None if there is no row."""
+    row = database.execute(query, values).fetchone()
+    return row if row is None or len(row) > 1 else row[0]
