@@ -24,6 +24,10 @@ class Requirement(Record):
                 return (value is not None) == (self.operator == "Exists")
         return _ordered(value or "", self.operator, self.values[0] if len(self.values) == 1 else "")
 
+    def __str__(self) -> str:
+        values = f" ({', '.join(self.values)})" if self.values else ""
+        return f"{self.key} {self.operator}{values}"
+
 
 class AffinityTerm(Record):
     """Requirements that must all hold. `fields` can test `metadata.name`, the node's id."""

@@ -18,6 +18,7 @@ from preemption_planner.models.fields import (
     Quantities,
     default,
 )
+from preemption_planner.models.pod_constraints import AttachLimit, SharedConstraints
 from preemption_planner.models.times import Duration, Time
 from preemption_planner.models.validation import Record
 
@@ -91,6 +92,19 @@ class Queue(Record):
     from_namespace: tuple[Literal["guaranteed", "max", "applications"], ...] = ()
 
 
+class ForeignPod(Record):
+    """Another scheduler's pod, as far as it can keep a pod away or draw it. Its size is in `occupied`."""
+
+    name: Name
+    labels: Labels = default(NO_LABELS)
+    constraints: SharedConstraints | None = None
+    terminating: bool = False
+
+    @property
+    def title(self) -> str:
+        return self.name
+
+
 class Node(Record):
     id: Name
     capacity: Accepts[Size, Quantities]
@@ -99,6 +113,8 @@ class Node(Record):
     labels: Labels = default(NO_LABELS)
     taints: Many[Taint] = default(())
     previous_capacity: Accepts[Size | None, Quantities | None] = default(None)
+    attach_limits: Many[AttachLimit] = default(())
+    foreign: Many[ForeignPod] = default(())
 
 
 class Pod(Record):
@@ -118,6 +134,10 @@ class Pod(Record):
     labels: Labels = default(NO_LABELS)
     originator: bool = False
     opt_out: bool = False
+    node_selector: Labels = default(NO_LABELS)
+    node_affinity: Many[AffinityTerm] = default(())
+    tolerations: Many[Toleration] = default(())
+    constraints: SharedConstraints | None = None
     runs_for: Duration | None = None
     grace: Duration = 30
     restarts: bool = True
@@ -149,9 +169,9 @@ class Allocation(Pod):
         return self.created if self.checkpointed is None else self.checkpointed
 
     def pending(self, taints: Iterable[Taint] = (), **fields: Any) -> "Ask":
-        """An ask like it. Its own constraints are unknown, but it did run on a node with these `taints`."""
+        """An ask like it. If its tolerations are unknown, it did run on a node with these `taints`."""
         shared = {name: getattr(self, name) for name in Pod.model_fields}
-        tolerations = [Toleration(**dict(taint)) for taint in taints]
+        tolerations = self.tolerations or [Toleration(**dict(taint)) for taint in taints]
         own = {"required_node": self.node if self.pinned else None, "tolerations": tolerations}
         return Ask(**shared | own | fields)
 
@@ -173,9 +193,6 @@ class Ask(Pod):
 
     may_preempt: bool = True
     required_node: Name | None = None
-    node_selector: Labels = default(NO_LABELS)
-    node_affinity: Many[AffinityTerm] = default(())
-    tolerations: Many[Toleration] = default(())
     reserved_node: Name | None = None
     triggered_preemption: bool = False
     replaces_placeholder: bool = False
@@ -203,6 +220,10 @@ class Ask(Pod):
 
     def tolerates(self, node: Node) -> bool:
         return not self.repelled_by(node)
+
+
+# Whatever pod is on a node, or is about to be.
+Resident = Pod | ForeignPod
 
 
 class Budget(Record):

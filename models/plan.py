@@ -10,7 +10,7 @@ from preemption_planner.models.snapshot import FORMAT, readable_format
 from preemption_planner.models.validation import Model
 
 Status = Literal["fits", "preempt", "blocked", "unknown"]
-Objective = Literal["victims", "lost-work", "priority", "apps", "resources"]
+Objective = Literal["victims", "lost-work", "priority", "apps", "resources", "displaced"]
 Verdict = Literal["agreed", "optimal", "excess", "missed", "short", "illegal", "unknown"]
 
 
@@ -34,6 +34,7 @@ class Victim(Result):
     won_by_preemption: bool = False
     gang: str | None = None
     terminating: bool = False
+    restarts_on: str | None = Field(default=None, description="Where it could start again at once")
 
     @model_validator(mode="before")
     @classmethod
@@ -65,6 +66,7 @@ class Cost(Result):
     top_priority: int | None = None
     apps: int = 0
     resources: float = Field(default=0, description="Dominant share of the cluster")
+    displaced: int = Field(default=0, description="Victims that could not start again at once")
 
 
 class LostWork(Result):

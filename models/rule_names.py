@@ -15,6 +15,11 @@ class Rule(StrEnum):
     SCHEDULABLE = "schedulable"
     NODE_SELECTOR = "node-selector"
     TAINT = "taint"
+    HOST_PORT = "host-port"
+    POD_ANTI_AFFINITY = "pod-anti-affinity"
+    POD_AFFINITY = "pod-affinity"
+    TOPOLOGY_SPREAD = "topology-spread"
+    VOLUME = "volume"
     RESERVATION = "reservation"
     PARTITION_SWITCH = "partition-switch"
     RIPE = "ripe"
@@ -33,6 +38,8 @@ class Rule(StrEnum):
     OWN_APPLICATION = "own-application"
     PURPOSE = "purpose"
 
+
+BETWEEN_PODS = (Rule.HOST_PORT, Rule.POD_ANTI_AFFINITY, Rule.POD_AFFINITY, Rule.TOPOLOGY_SPREAD, Rule.VOLUME)
 
 # Rules set aside, to find out which of them block a question.
 Waived = frozenset[Rule]

@@ -11,6 +11,7 @@ from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.policy.application_limits import is_held_back, limits_reached
 from preemption_planner.models.policy.headroom import Headroom, under_max
 from preemption_planner.models.policy.limits import exceeded
+from preemption_planner.models.policy.placement.filters import admitting
 from preemption_planner.models.policy.questions import has_its_room
 from preemption_planner.models.policy.scope import wait_left
 from preemption_planner.models.times import human_duration
@@ -61,7 +62,7 @@ def unreserved(state: ClusterState, ask: Ask) -> Mask:
 
 def fitting_node(state: ClusterState, ask: Ask) -> str | None:
     """A node where the ask can start at once: the one it has reserved, or else the first by id."""
-    fitting = unreserved(state, ask) & state.has_room(ask.resources)
+    fitting = unreserved(state, ask) & state.has_room(ask.resources) & admitting(state, ask)
     if ask.reserved_node and fitting[state.node_number[ask.reserved_node]]:
         return ask.reserved_node
     return state.nodes[int(np.argmax(fitting))].id if fitting.any() else None

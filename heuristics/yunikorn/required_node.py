@@ -11,6 +11,8 @@ from preemption_planner.models.amounts import describe, lacking
 from preemption_planner.models.decision import Decision, give_up
 from preemption_planner.models.entries import Allocation, Ask
 from preemption_planner.models.index.state import ClusterState
+from preemption_planner.models.policy.placement.filters import conditions_of
+from preemption_planner.models.policy.placement.wording import obstacle
 from preemption_planner.models.policy.scope import cancelled_by
 
 
@@ -56,6 +58,8 @@ def preempt_on_required_node(
     node, cancelled = state.node_number[name], tuple(sorted(cancelled_by(state, ask, name)))
     need = lacking(ask.resources, state.free_on(node, ask.resources))
     if not need:
+        if refusal := next((each for each in conditions_of(state, ask) if not each.holds()[node]), None):
+            return give_up("filters", obstacle(state, refusal, node), cancelled)
         return Decision("fits", {ask.id: name}, cancelled=cancelled)
     if ask.triggered_preemption:
         return already_triggered(cancelled)

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from preemption_planner.models.decision import Decision, Step
 from preemption_planner.models.entries import Allocation, Ask, Pod, Queue
 from preemption_planner.models.index.state import ClusterState
+from preemption_planner.models.policy.placement.conditions import Condition
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,10 @@ class Score(NamedTuple):
 
 @dataclass
 class NodePlan:
-    """`victims` are a plan only if nothing is `missing`.
+    """`victims` are a plan only if nothing is `missing`, and no filter is `unmet`.
 
     `skipped` are the candidates whose leaf could not give. `too_large` ended the first pass.
+    The first `for_room` victims make the room; the shim added the others to get past a filter.
     """
 
     node: int
@@ -54,6 +56,8 @@ class NodePlan:
     victims: list[Allocation] = field(default_factory=list)
     skipped: list[Allocation] = field(default_factory=list)
     too_large: Refusal | None = None
+    for_room: int = 0
+    unmet: Condition | None = None
 
     @property
     def score(self) -> Score:

@@ -22,10 +22,22 @@ from preemption_planner.models.index.arrays import (
 )
 from preemption_planner.models.index.cache import Cache, cached
 from preemption_planner.models.index.nodes import NodeIndex
+from preemption_planner.models.index.pods import PodIndex
 from preemption_planner.models.snapshot import fields_of
 
 _FLAGS = ("opt_out", "originator", "won_by_preemption", "pinned", "terminating", "preempted")
-_FIELDS = ("id", "node", "queue", "resources", "priority", "created", "checkpointed", "gang", *_FLAGS)
+_FIELDS = (
+    "id",
+    "node",
+    "queue",
+    "resources",
+    "priority",
+    "created",
+    "checkpointed",
+    "gang",
+    "constraints",
+    *_FLAGS,
+)
 
 Holdings = dict[str, dict[str, int]]
 
@@ -71,7 +83,8 @@ class AllocationTable:
         self.gangs: dict[tuple[str, str], list[int]] = {}
         for row in np.flatnonzero(column("gang", np.bool_)).tolist():
             self._join_gang(row)
-        self._sizes, shape, self._totals = coded_sizes(read["resources"], "allocations")
+        self.pods = PodIndex(self.rows, np.flatnonzero(column("constraints", np.bool_)).tolist())
+        self.sizes, shape, self._totals = coded_sizes(read["resources"], "allocations")
         self.size_number = shape[order]
         self._added_sizes: dict[Amounts, int] = {}
         self.types = sorted(self._totals)
@@ -90,6 +103,7 @@ class AllocationTable:
         twin = copy.copy(self)
         vars(twin).update({name: part.copy() for name, part in vars(self).items()}, cache={})
         twin.gangs = {key: list(rows) for key, rows in self.gangs.items()}
+        twin.pods.pods = twin.rows
         return twin
 
     def append(self, pod: Allocation) -> int:
@@ -102,11 +116,12 @@ class AllocationTable:
             "node": self.nodes.setdefault(pod.node, len(self.nodes)),
             "leaf": self.leaves.setdefault(pod.queue, len(self.leaves)),
             "unit": row,
-            "size_number": self._added_sizes.setdefault(pod.resources, len(self._sizes)),
+            "size_number": self._added_sizes.setdefault(pod.resources, len(self.sizes)),
         }
         vars(self).update({name: appended(getattr(self, name), value) for name, value in values.items()})
         self.rows.append(pod)
-        self._sizes += [pod.resources] * (values["size_number"] == len(self._sizes))
+        self.pods.constrained += [row] * bool(pod.constraints)
+        self.sizes += [pod.resources] * (values["size_number"] == len(self.sizes))
         self._join_gang(row)
         self.row_of[pod.id], self._totals, self.types, self.cache = row, totals, sorted(totals), {}
         return row
@@ -114,12 +129,12 @@ class AllocationTable:
     @cached(32)
     def size(self, kind: str) -> Ints:
         """Every allocation's amount of one type."""
-        return np.array([shape.get(kind, 0) for shape in self._sizes], np.int64)[self.size_number]
+        return np.array([shape.get(kind, 0) for shape in self.sizes], np.int64)[self.size_number]
 
     @cached(16)
     def has_any(self, kinds: frozenset[str]) -> Mask:
         """The allocations that have at least one of these types."""
-        return np.array([not kinds.isdisjoint(shape) for shape in self._sizes], np.bool_)[self.size_number]
+        return np.array([not kinds.isdisjoint(shape) for shape in self.sizes], np.bool_)[self.size_number]
 
     @cached(32)
     def on_nodes(self, kind: str) -> Ints:

@@ -6,9 +6,11 @@ from operator import attrgetter
 import numpy as np
 
 from preemption_planner.models.amounts import Amounts
+from preemption_planner.models.constraints import AffinityTerm
 from preemption_planner.models.entries import Ask, Node
-from preemption_planner.models.index.arrays import Ints, Mask, coded_sizes
+from preemption_planner.models.index.arrays import Ints, Mask, coded, coded_sizes
 from preemption_planner.models.index.cache import Cache, cached
+from preemption_planner.models.index.pods import PodIndex
 
 
 class NodeIndex:
@@ -24,6 +26,9 @@ class NodeIndex:
             self._sizes[field] = shapes, shape
         self.capacity = totals["capacity"]
         self.schedulable = self._where(attrgetter("schedulable"))
+        foreign = [pod for node in self.nodes for pod in node.foreign]
+        self.foreign = PodIndex(foreign, [n for n, pod in enumerate(foreign) if pod.constraints])
+        self.foreign_node = np.arange(len(self.nodes)).repeat([len(node.foreign) for node in self.nodes])
         self.cache: Cache = {}
 
     def amounts(self, field: str, kind: str) -> Ints:
@@ -49,3 +54,20 @@ class NodeIndex:
     def allocatable(self, kind: str) -> Ints:
         """Every node's capacity in one type, less what other schedulers' pods occupy."""
         return self.amounts("capacity", kind) - self.amounts("occupied", kind)
+
+    @cached(256)
+    def domains(self, topology_key: str) -> Ints:
+        """Every node's domain as a number, or -1 if it lacks the label."""
+        values = [node.labels.get(topology_key) for node in self.nodes]
+        return coded(values, dict.fromkeys([None, *values]))[1] - 1
+
+    @cached(1024)
+    def reaching(self, terms: tuple[AffinityTerm, ...]) -> Mask:
+        """The nodes that match one of the terms."""
+        return self._where(lambda node: any(term.matches(node.id, node.labels) for term in terms))
+
+    @cached(64)
+    def attach_limits(self, driver: str) -> Ints:
+        """Every node's limit for one driver, or -1."""
+        limits = ({limit.driver: limit.count for limit in node.attach_limits} for node in self.nodes)
+        return np.array([own.get(driver, -1) for own in limits], np.int64)

@@ -9,13 +9,15 @@ from typing import Self
 import numpy as np
 
 from preemption_planner.models.amounts import minus, total
-from preemption_planner.models.entries import Allocation, Ask, Pod
+from preemption_planner.models.entries import Allocation, Ask, Pod, Resident
 from preemption_planner.models.errors import InputError, quoted
 from preemption_planner.models.index.allocations import AllocationTable, Holdings
 from preemption_planner.models.index.arrays import Ints, Mask, appended, refuse_huge
 from preemption_planner.models.index.cache import Cache, cached
 from preemption_planner.models.index.nodes import NodeIndex
+from preemption_planner.models.index.pods import PodIndex
 from preemption_planner.models.index.queue_tree import QueueTree
+from preemption_planner.models.index.selectors import Selector
 from preemption_planner.models.snapshot import Snapshot
 
 _PARTS = ("allocations", "nodes", "queues")
@@ -145,6 +147,23 @@ class ClusterState:
         """The live members of its gang, itself included. Empty if it has no gang."""
         members = self.table.gangs.get(allocation.gang_key or ("", ""), ())
         return [self.table.rows[row] for row in members if self.live[row]]
+
+    @cached(4096)
+    def find(self, selector: Selector) -> tuple[Ints, list[tuple[Resident, int]]]:
+        """The rows that a selector picks; then foreign pods and assumed asks, each with its node."""
+        rows, nodes = self.table.pods.find(selector), self.node_index
+        others = [(nodes.foreign.pods[n], int(nodes.foreign_node[n])) for n in nodes.foreign.find(selector)]
+        assumed = ((self.asks[key], self.node_number[node]) for key, node in self.assumed.items())
+        others += (each for each in assumed if selector(each[0]))
+        return rows[self.live[rows] | self.preempted[rows]], others
+
+    @cached(1)
+    def anti_affinity_keys(self) -> tuple[frozenset[str], frozenset[str]]:
+        """The topology keys and the pod labels that the anti-affinity of any pod on a node names."""
+        asks = [self.asks[key] for key in self.assumed if self.asks[key].constraints]
+        indexes = self.table.pods, self.node_index.foreign, PodIndex(asks, list(range(len(asks))))
+        topology, labels = zip(*(index.anti_affinity_keys() for index in indexes), strict=True)
+        return frozenset().union(*topology), frozenset().union(*labels)
 
     @cached(1)
     def without_terminating(self) -> "ClusterState":

@@ -3,14 +3,20 @@
 from collections.abc import Iterable
 
 from preemption_planner.checker.plan import CheckedPlan
-from preemption_planner.models.entries import Allocation, Ask
+from preemption_planner.models.entries import Allocation, Ask, Node
 
 
 class Check:
     """One rule, as the checker sees it. It overrides the methods that it needs, and answers in words."""
 
+    is_conflict = True
+
     def faults(self, plan: CheckedPlan) -> Iterable[str]:
         """What is wrong, whichever ask each victim is evicted for."""
+        return ()
+
+    def obstacles(self, plan: CheckedPlan, ask: Ask, node: Node) -> Iterable[Allocation]:
+        """The victims that are in an ask's way on a node. For a conflict, each of them has to go."""
         return ()
 
     def denial(self, plan: CheckedPlan, ask: Ask) -> str | None:

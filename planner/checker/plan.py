@@ -6,9 +6,10 @@ from typing import TypeVar
 
 from preemption_planner.models.amounts import phrase, total
 from preemption_planner.models.decision import Decision
-from preemption_planner.models.entries import Ask, Node, Pod
+from preemption_planner.models.entries import Ask, Node, Pod, Resident
 from preemption_planner.models.index.cache import Cache, cached
 from preemption_planner.models.index.state import ClusterState
+from preemption_planner.models.pod_constraints import PodConstraints
 from preemption_planner.models.policy.questions import asks_of, has_its_room
 from preemption_planner.models.question import Question
 from preemption_planner.models.text import listed
@@ -29,7 +30,7 @@ def size_of(pods: Iterable[Pod]) -> dict[str, int]:
     return total(pod.resources for pod in pods)
 
 
-def titles(pods: Iterable[Pod]) -> str:
+def titles(pods: Iterable[Resident]) -> str:
     return listed(pod.title for pod in pods)
 
 
@@ -72,10 +73,16 @@ class CheckedPlan:
     def by_node(self, asks: Iterable[Ask]) -> dict[str, list[Ask]]:
         return grouped(asks, lambda ask: [self.node_of[ask.id]])
 
+    def node(self, name: str) -> Node:
+        return self.state.nodes[self.state.node_number[name]]
+
     def roaming(self) -> Iterator[tuple[Ask, Node]]:
         """The placed asks that require no node, with the node that each gets."""
-        nodes, number = self.state.nodes, self.state.node_number
-        return ((ask, nodes[number[self.node_of[ask.id]]]) for ask in self.placed if not ask.required_node)
+        return ((ask, self.node(self.node_of[ask.id])) for ask in self.placed if not ask.required_node)
+
+    def constrained(self) -> Iterator[tuple[Ask, Node, PodConstraints]]:
+        """The placed asks that have constraints."""
+        return ((a, self.node(self.node_of[a.id]), a.constraints) for a in self.placed if a.constraints)
 
     @cached(4096)
     def asked_under(self, path: str) -> dict[str, int]:

@@ -12,13 +12,14 @@ from preemption_planner.checker.catalog.room import short_of_room
 from preemption_planner.checker.catalog.shared_type import shares_a_type
 from preemption_planner.checker.catalog.user_share import share_without_room
 from preemption_planner.checker.plan import CheckedPlan, grouped, size_of, titles
-from preemption_planner.checker.registry import fault, first_fault
+from preemption_planner.checker.registry import CHECKS, fault, first_fault
 from preemption_planner.models.amounts import beyond, lacking, minus, total
 from preemption_planner.models.entries import Allocation, Ask
 from preemption_planner.models.index.queue_tree import ROOT
 from preemption_planner.models.plan import Fault
+from preemption_planner.models.pod_constraints import namespace_in
 from preemption_planner.models.policy.shares import sharing_of
-from preemption_planner.models.rule_names import Rule
+from preemption_planner.models.rule_names import BETWEEN_PODS, Rule
 
 _all_but_names = attrgetter(*sorted(Ask.model_fields.keys() - {"id", "name"}))
 
@@ -32,7 +33,7 @@ def rights_faults(plan: CheckedPlan) -> Iterator[Fault]:
     preempting: list[tuple[Preemptor, str]] = []
     free: list[Ask] = []
     refusals: list[Fault] = []
-    for twins in grouped(plan.placed, lambda ask: [_all_but_names(ask)]).values():
+    for twins in grouped(plan.placed, lambda ask: [(_all_but_names(ask), namespace_in(ask.name))]).values():
         preemptor = Preemptor(plan, twins[0])
         for node, there in plan.by_node(twins).items():
             refusal = preemptor.refusal(node)
@@ -40,6 +41,8 @@ def rights_faults(plan: CheckedPlan) -> Iterator[Fault]:
                 preempting.append((preemptor, node))
             if refusal is not None:
                 free += there
+                if not alone and preemptor.obstacles(node, only_conflicts=True):
+                    yield refusal
                 refusals += [refusal] if alone or not _fit(plan, there, evicted=False) else []
     if alone:
         yield from (refusal for refusal in refusals if refusal.rule != Rule.PURPOSE)
@@ -85,14 +88,18 @@ def _unanswered(
 ) -> Iterator[tuple[list[Allocation], Fault]]:
     """Each victim, or whole gang, that none of these asks has both a use for and the right to."""
     on_node: dict[str, list[Preemptor]] = {}
+    hindered: dict[str, list[Preemptor]] = {}
     for preemptor, node in preempting:
         on_node.setdefault(node, []).append(preemptor)
+        for victim in () if preemptor.ask.required_node else preemptor.obstacles(node):
+            hindered.setdefault(victim.id, []).append(preemptor)
     anywhere = [each for each in dict.fromkeys(each for each, _ in preempting) if each.far_reach]
     for members in grouped(plan.victims, lambda victim: [victim.gang_key or victim.id]).values():
         near = ((each, member) for member in members for each in on_node.get(member.node, ()))
         far = ((each, member) for member in members for each in anywhere if each.reaches(member))
+        in_the_way = product((each for member in members for each in hindered.get(member.id, ())), members)
         first = None
-        for preemptor, member in chain(near, far):
+        for preemptor, member in chain(near, far, in_the_way):
             if (objection := preemptor.objection_to_taking(member, members)) is None:
                 break
             first = first or objection
@@ -126,6 +133,14 @@ class Preemptor:
             tree.is_under(victim.queue, path) and user in (None, victim.user) for path, user in self.far_reach
         )
 
+    def obstacles(self, node: str, *, only_conflicts: bool = False) -> list[Allocation]:
+        checks = (CHECKS[name] for name in BETWEEN_PODS if CHECKS[name].is_conflict or not only_conflicts)
+        return [
+            victim
+            for check in checks
+            for victim in check.obstacles(self.plan, self.ask, self.plan.node(node))
+        ]
+
     def _own(self, victims: Iterable[Allocation]) -> Iterator[Allocation]:
         sharing_a_type = (victim for victim in victims if shares_a_type(self.ask, victim))
         return (v for v in sharing_a_type if not first_fault(Check.objection, self.plan, self.ask, v))
@@ -148,9 +163,17 @@ class Preemptor:
             if not any(self._own(plan.lost_under.get(ask.queue, ()))):
                 return None if len(plan.asks) == 1 else fault(Rule.CLAIM, no_claim)
         room = lacking(ask.resources, state.free_on(state.node_number[node], ask.resources))
-        if self._covers(room, plan.lost_on.get(node, ())) and all(
-            self._covers(beyond(q.max, state.held[q.path], ask.resources), plan.lost_under.get(q.path, ()))
-            for q in state.tree.chain(ask.queue)
+        conflicting = self.obstacles(node, only_conflicts=True)
+        may_clear = not any(first_fault(Check.objection, plan, ask, victim) for victim in conflicting)
+        if (
+            may_clear
+            and self._covers(room, plan.lost_on.get(node, ()))
+            and all(
+                self._covers(
+                    beyond(q.max, state.held[q.path], ask.resources), plan.lost_under.get(q.path, ())
+                )
+                for q in state.tree.chain(ask.queue)
+            )
         ):
             return None
         return fault(Rule.PURPOSE, f"{ask.title} relies on victims that are not its own candidates")

@@ -19,7 +19,7 @@ HEURISTICS = (
     "yunikorn (the snapshot's release), yunikorn-1.6 to yunikorn-1.9, yunikorn-3501, yarn, greedy, "
     "module:function, or exec:COMMAND."
 )
-OBJECTIVES = ("victims", "lost-work", "priority", "apps", "resources")
+OBJECTIVES = ("victims", "lost-work", "priority", "apps", "resources", "displaced")
 
 objective_option = click.option(
     "--objective",

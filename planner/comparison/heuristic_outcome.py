@@ -11,8 +11,9 @@ from preemption_planner.heuristics.yunikorn.trace import Cycle
 from preemption_planner.models.decision import Decision
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.plan import Fault
+from preemption_planner.models.policy.placement.filters import admitting
 from preemption_planner.models.policy.scope import cancelled_by
-from preemption_planner.models.rule_names import Rule
+from preemption_planner.models.rule_names import BETWEEN_PODS, Rule
 from preemption_planner.models.text import listed
 from preemption_planner.planning.optimal import joint_problem
 from preemption_planner.planning.request import Request
@@ -22,7 +23,8 @@ from preemption_planner.solver.joint.exact.scope import given_victims
 from preemption_planner.solver.joint.problem import Assignment, JointProblem
 from preemption_planner.solver.joint.search import JointSearch
 
-SPACE = (Rule.ROOM, Rule.QUEUE_MAX)
+# With one of these broken, the ask does not start.
+SPACE = (Rule.ROOM, Rule.QUEUE_MAX, *BETWEEN_PODS)
 MOST_NODES_TRIED = 64
 
 
@@ -61,10 +63,10 @@ def heuristic_outcome(request: Request, decision: Decision) -> HeuristicOutcome:
 def _on_any_node(request: Request, decision: Decision) -> HeuristicOutcome:
     """The heuristic names no node, as YARN does not, so the ask gets the one that is kindest to it."""
     state, ask = request.state, request.waiting[0]
-    roomy = state.after(decision.victims).has_room(ask.resources)
+    after = state.after(decision.victims)
     nodes = [
         state.nodes[number].id
-        for number in np.flatnonzero(roomy & (state.node_index.usable(ask) | bool(ask.required_node)))
+        for number in np.flatnonzero(after.has_room(ask.resources) & admitting(after, ask))
     ]
     nodes = [node for node in nodes if ask.required_node in (None, node)]
     if not nodes:

@@ -1,6 +1,6 @@
 """A heuristic's answer beside the best one, and the verdict on it."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from preemption_planner.checker.check import faults_in
@@ -23,10 +23,16 @@ from preemption_planner.models.plan import (
 )
 from preemption_planner.planning.frontier import no_worse_than
 from preemption_planner.planning.optimal import best_plan, joint_problem, readdressed
-from preemption_planner.planning.plan_builder import as_victims, build_plan, running
+from preemption_planner.planning.plan_builder import (
+    as_victims,
+    build_plan,
+    decision_in,
+    restart_nodes,
+    running,
+)
 from preemption_planner.planning.request import MOST_ANSWERS, Request, by_equivalence
 from preemption_planner.planning.terminating import charged
-from preemption_planner.rules.cost import CostFunction, Key
+from preemption_planner.rules.cost import DISPLACED, CostFunction, Key
 
 
 def gang_mates(request: Request, decision: Decision) -> list[str]:
@@ -167,10 +173,13 @@ def _free_choice(
     )
 
 
-def _key(request: Request, victims: Iterable[str]) -> Key:
+def _key(request: Request, decision: Decision) -> Key:
     """Exact where a plan's own cost has floats. Only legal plans come here, so every victim has a row."""
     cost_function = CostFunction(request.state, request.objective, soft_budgets=True)
-    return cost_function.key([request.state.table.row_of[key] for key in victims])
+    key = cost_function.key([request.state.table.row_of[key] for key in decision.victims])
+    if DISPLACED not in cost_function.levels:
+        return key
+    return cost_function.with_displaced(key, len(decision.victims) - len(restart_nodes(request, decision)))
 
 
 def _verdict(
@@ -212,6 +221,8 @@ def _by_the_rules(
         return "illegal"
     if fewer:
         return "missed"
-    if not more and _key(request, dead) > _key(request, (victim.id for victim in optimal.victims)):
+    if not more and _key(request, Decision("preempt", after.placements, tuple(dead))) > _key(
+        request, decision_in(optimal)
+    ):
         return "excess"
     return "optimal" if optimal.proven else "unknown"

@@ -10,8 +10,9 @@ from preemption_planner.explaining.oracle import Oracle, irreducible
 from preemption_planner.models.amounts import Amounts, counted, describe_size, total
 from preemption_planner.models.entries import Ask
 from preemption_planner.models.explanation import Reason
+from preemption_planner.models.policy.placement.wording import demand_of
 from preemption_planner.models.policy.questions import is_one_gang
-from preemption_planner.models.rule_names import Rule, Waived, all_rules
+from preemption_planner.models.rule_names import BETWEEN_PODS, Rule, Waived, all_rules
 from preemption_planner.planning.request import Request
 from preemption_planner.rules.eligibility import AskEligibility, problem_of
 from preemption_planner.rules.floors import Floor
@@ -22,7 +23,15 @@ from preemption_planner.rules.registry import RULES, ask_key, sentence
 # Of two sets of one size, the one with the earlier rules is named: those about the ask, then its victims.
 _ABOUT_THE_ASK = (
     *(Rule.ROOM, Rule.QUEUE_MAX, Rule.APPLICATION_LIMIT, Rule.USER_LIMIT, Rule.USER_SHARE, Rule.SCHEDULABLE),
-    *(Rule.NODE_SELECTOR, Rule.TAINT, Rule.RESERVATION, Rule.PARTITION_SWITCH, Rule.RIPE, Rule.CLAIM),
+    *(
+        Rule.NODE_SELECTOR,
+        Rule.TAINT,
+        *BETWEEN_PODS,
+        Rule.RESERVATION,
+        Rule.PARTITION_SWITCH,
+        Rule.RIPE,
+        Rule.CLAIM,
+    ),
 )
 BLOCKERS = tuple(rule for rule in all_rules(*_ABOUT_THE_ASK) if rule in RULES)
 ON_SUMS = (Rule.QUEUE_MAX, Rule.USER_LIMIT, Rule.USER_SHARE, Rule.CLAIM)
@@ -107,6 +116,8 @@ def _bites(rule: Rule, problem: Problem) -> bool:
     state, ask, filters = problem.state, problem.ask, problem.node_filters
     if rule is Rule.ROOM:
         return not (state.has_room(ask.resources) & allowed_nodes(state, ask, filters.values())).any()
+    if rule in BETWEEN_PODS:
+        return any(each.rule is rule and not each.holds().all() for each in problem.conditions)
     limiting = (*problem.blocked_by, *problem.preemption_denied_by, *(d.rule for d in problem.demands))
     return rule in limiting or (rule in filters and not filters[rule].all())
 
@@ -138,6 +149,8 @@ def _of_many(request: Request, rule: Rule, waived: Waived) -> str | None:
     for problem in problems:
         if _bites(rule, problem) or _shields(rule, problem):
             return f"for {problem.ask.title}: {sentence(rule, problem)}"
+    if rule in BETWEEN_PODS and (own := [c for p in problems for c in p.conditions if c.rule is rule]):
+        return f"the {pods} cannot all keep {demand_of(own[0])}"
     if rule is Rule.ROOM:
         size = {kind: amount for kind, amount in whole.resources.items() if kind != "pods"}
         return f"the free room does not hold all {pods} ({describe_size(size)} in all)"

@@ -108,7 +108,8 @@ def answer(plan: Plan) -> list[str]:
 
 def flags(victim: Victim) -> list[str]:
     marks = [words for flag, words in _FLAGS.items() if getattr(victim, flag)]
-    return marks + ([f"gang {victim.gang}"] if victim.gang else [])
+    marks += [f"gang {victim.gang}"] if victim.gang else []
+    return marks + ([f"can restart on {victim.restarts_on}"] if victim.restarts_on else [])
 
 
 def price(cost: Cost) -> str:

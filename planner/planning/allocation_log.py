@@ -5,12 +5,20 @@ import re
 from preemption_planner.models.decision import Decision
 from preemption_planner.models.entries import Ask, LogEntry
 from preemption_planner.models.index.state import ClusterState
+from preemption_planner.models.policy.placement.filters import conditions_of
+from preemption_planner.models.rule_names import Rule
 from preemption_planner.models.text import printable
 
 # The scheduler tries to preempt every 15 s, so an older entry speaks of another cluster.
 RECENT = 60
 CONTRADICTED = "the scheduler's own log contradicts us"
-_UNMODELLED = re.compile(r"volume|pod (anti-)?affinity|topology spread|free ports|claim", re.IGNORECASE)
+_FILTERS = {
+    Rule.HOST_PORT: "free ports",
+    Rule.POD_ANTI_AFFINITY: "pods? anti-affinity",
+    Rule.POD_AFFINITY: "pod affinity",
+    Rule.TOPOLOGY_SPREAD: "topology spread",
+    Rule.VOLUME: "volume|claim",
+}
 _GAVE_UP = re.compile(r"guarantees check failed|short of resources")
 
 
@@ -23,7 +31,9 @@ def contradiction(state: ClusterState, ask: Ask, decision: Decision) -> str | No
     recent = [entry for entry in ask.allocation_log if entry.last is None or state.now - entry.last <= RECENT]
     if ask.id not in decision.placements or not recent:
         return None
-    against = [entry for entry in recent if _UNMODELLED.search(entry.message)]
+    known = {condition.rule for condition in conditions_of(state, ask)}
+    unseen = [words for rule, words in _FILTERS.items() if rule not in known]
+    against = [e for e in recent if any(re.search(words, e.message, re.IGNORECASE) for words in unseen)]
     if decision.release and not against:
         against = [
             e

@@ -10,7 +10,15 @@ from preemption_planner.models.decision import Decision
 from preemption_planner.models.index.cache import cached
 from preemption_planner.models.plan import Closest, Cost, Fault, Plan
 from preemption_planner.models.policy.overcommit import node_excess, node_limit, queue_excess
-from preemption_planner.planning.plan_builder import as_victims, build_plan, cost_of, running
+from preemption_planner.models.policy.placement.wording import demand_of
+from preemption_planner.planning.plan_builder import (
+    as_victims,
+    build_plan,
+    cost_of,
+    restart_nodes,
+    running,
+    with_restarts,
+)
 from preemption_planner.planning.request import MOST_ANSWERS, Request, by_equivalence
 from preemption_planner.planning.terminating import waited_for
 from preemption_planner.rules.cost import CostFunction
@@ -154,7 +162,9 @@ def _closest(request: Request, search: Search, deadline: Deadline) -> Closest:
     victims = running(state, keys)
     freed = total(victim.resources for victim in victims if question.node in (None, victim.node))
     left = Amounts(lacking(excess, freed))
-    return Closest(victims=as_victims(victims), cost=cost_of(state, victims), excess=left, proven=proven)
+    restarts = restart_nodes(request, Decision("preempt", victims=keys))
+    cost = cost_of(state, victims, len(restarts))
+    return Closest(victims=with_restarts(victims, restarts), cost=cost, excess=left, proven=proven)
 
 
 def _best_together(request: Request, start: Decision | None, deadline: Deadline) -> Answer:
@@ -207,4 +217,6 @@ def _why_blocked(problem: Problem) -> str:
         return sentence(rule, problem)
     if problem.spared:
         return "no legal plan is left once the pods to spare are ruled out"
-    return "every set of victims that frees enough would break a guarantee, a user's share or a budget"
+    between = [demand_of(condition) for condition in problem.conditions]
+    broken = ", ".join(dict.fromkeys([*between, "a guarantee", "a user's share or a budget"]))
+    return f"every set of victims that frees enough would break {broken}"

@@ -1,7 +1,8 @@
 """From a bare decision to a plan that people and programs can read."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -16,6 +17,7 @@ from preemption_planner.planning.allocation_log import contradiction
 from preemption_planner.planning.request import Request
 from preemption_planner.rules.cost import rough_share, seconds_lost
 from preemption_planner.rules.floors import budget_overrun
+from preemption_planner.solver.restarts import restarts_of
 
 _VICTIMS = TypeAdapter(list[Victim])
 
@@ -40,7 +42,25 @@ def _by_size(now: float, victims: Sequence[Allocation]) -> list[tuple[Amounts, i
     ]
 
 
-def cost_of(state: ClusterState, victims: Sequence[Allocation]) -> Cost:
+def restart_nodes(request: Request, decision: Decision) -> dict[str, str]:
+    """By victim's id. A heuristic's decision may name what does not exist."""
+    state = request.state
+    rows = [state.table.row_of[pod.id] for pod in running(state, decision.victims) if state.is_live(pod)]
+    placed = {
+        key: state.node_number[node]
+        for key, node in decision.placements.items()
+        if key in state.asks and node in state.node_number
+    }
+    moves = restarts_of(state, sorted(rows), placed, {ask.id for ask in request.asks}) if rows else {}
+    return {state.table.rows[row].id: state.nodes[node].id for row, node in moves.items()}
+
+
+def with_restarts(pods: Sequence[Allocation], nodes: Mapping[str, str]) -> list[Victim]:
+    victims = as_victims(pods)
+    return [v.model_copy(update={"restarts_on": nodes[v.id]}) if v.id in nodes else v for v in victims]
+
+
+def cost_of(state: ClusterState, victims: Sequence[Allocation], restarted: int) -> Cost:
     shares = [(rough_share(state, size), count, lost) for size, count, lost in _by_size(state.now, victims)]
     rows = [state.table.row_of[victim.id] for victim in victims if victim.id in state.table.row_of]
     return Cost(
@@ -53,6 +73,7 @@ def cost_of(state: ClusterState, victims: Sequence[Allocation]) -> Cost:
         top_priority=max((victim.priority for victim in victims), default=None),
         apps=len({victim.app for victim in victims}),
         resources=math.fsum(share * count for share, count, _ in shares),
+        displaced=len(victims) - restarted,
     )
 
 
@@ -70,6 +91,7 @@ def build_plan(
     state = request.state
     chosen, mates = running(request.seen, decision.victims), running(state, collateral)
     dead = [*(pod for pod in chosen if state.allocation(pod.id)), *mates]
+    restarts = restart_nodes(request, replace(decision, victims=tuple(pod.id for pod in dead)))
     losers = [state.asks[key] for key in sorted(decision.cancelled) if key in state.asks]
     started = decision.placements.keys() if decision.placements or decision.status != "fits" else state.asks
     return Plan(
@@ -80,13 +102,13 @@ def build_plan(
         objective=request.objective,
         placements=dict(decision.placements),
         unplaced=[ask.id for ask in request.waiting if ask.id not in started],
-        victims=as_victims(chosen),
-        collateral=as_victims(mates),
+        victims=with_restarts(chosen, restarts),
+        collateral=with_restarts(mates, restarts),
         cancelled=[
             Cancellation(ask=ask.id, node=ask.reserved_node or "", won_by_preemption=ask.triggered_preemption)
             for ask in losers
         ],
-        cost=cost_of(state, dead),
+        cost=cost_of(state, dead, len(restarts)),
         lost_work=lost_work_of(state.now, dead),
         apps_hit=sorted({victim.app for victim in dead}),
         gangs_broken=sorted({f"{victim.app}/{victim.gang}" for victim in dead if victim.gang}),

@@ -12,6 +12,7 @@ from preemption_planner.models.entries import Allocation
 from preemption_planner.models.policy.headroom import claim_of, under_maximums
 from preemption_planner.models.policy.limits import applied_limits, submitter_of
 from preemption_planner.models.policy.overcommit import node_excess, queue_excess
+from preemption_planner.models.policy.placement.filters import conditions_of
 from preemption_planner.planning.request import Request
 
 
@@ -31,12 +32,27 @@ def waited_for(request: Request, decision: Decision) -> list[Allocation]:
     if seen is request.state or decision.status not in ("fits", "preempt"):
         return []
     leaving = [seen.table.rows[row] for row in np.flatnonzero(seen.table.terminating & seen.live).tolist()]
+    waited |= {pod.id: pod for pod in _in_the_way(request, decision)}
     for short, pods in _shortfalls(request, decision, leaving):
         short = lacking(short, total(pod.resources for pod in pods if pod.id in waited))
         for pod in sorted(pods, key=lambda pod: -sum(pod.resources.get(k, 0) / n for k, n in short.items())):
             if pod.id not in waited and short.keys() & pod.resources:
                 waited[pod.id], short = pod, lacking(short, pod.resources)
     return list(waited.values())
+
+
+def _in_the_way(request: Request, decision: Decision) -> Iterator[Allocation]:
+    """Those that keep an ask off its node until they have gone."""
+    seen = request.seen
+    gone = [seen.table.row_of[key] for key in decision.victims]
+    for key, name in decision.placements.items():
+        node = seen.node_number[name]
+        for condition in conditions_of(seen, seen.asks[key]):
+            if not condition.holds(gone)[node]:
+                pods = condition.pods(
+                    condition.in_the_way(node) & condition.among(seen.table.terminating & seen.live)
+                )
+                yield from (pod for pod in pods if isinstance(pod, Allocation))
 
 
 def _shortfalls(

@@ -23,7 +23,10 @@ Key = tuple[float | Fraction, ...]
 
 # Levels are named after the fields of `Cost`.
 FLAGS = {"opt_out": "opt_out", "originators": "originator", "won_by_preemption": "won_by_preemption"}
-OWN_LEVEL = {"lost-work": "lost_work", "priority": "top_priority", "apps": "apps", "resources": "resources"}
+DISPLACED = "displaced"
+OWN_LEVEL = {"lost-work": "lost_work", "priority": "top_priority"} | {
+    n: n for n in ("apps", "resources", DISPLACED)
+}
 FRACTIONAL = ("lost_work", "resources")
 NO_PRIORITY = -(2**31) - 1
 
@@ -51,13 +54,15 @@ def padded(levels: Sequence[str], leading: Sequence[float]) -> Key:
 class CostFunction:
     """The levels of an objective, and what victims cost on each.
 
-    With no objective every plan costs the same, and a search stops at the first.
+    With no objective every plan costs the same, and a search stops at the first. `displaced` depends on the
+    whole plan, so here it is only a lower bound: the victims that are `stuck` whatever else happens.
     """
 
     def __init__(
         self, state: ClusterState, objective: Objective | None, *, soft_budgets: bool = False
     ) -> None:
         self.state = state
+        self.stuck: Floats | None = None
         budgeted = ["over_budget"] if soft_budgets and state.source.budgets else []
         own = [OWN_LEVEL[objective]] if objective in OWN_LEVEL else []
         self.levels: tuple[str, ...] = (*budgeted, *FLAGS, *own, "victims") if objective else ()
@@ -99,11 +104,16 @@ class CostFunction:
     def key(self, rows: Sequence[int]) -> Key:
         return tuple(self.figure(level, rows) for level in self.levels)
 
+    def with_displaced(self, key: Key, count: int) -> Key:
+        return tuple(count if level == DISPLACED else n for level, n in zip(self.levels, key, strict=True))
+
     def tie_key(self, rows: Sequence[int]) -> Key:
         return tuple(self.figure(level, rows) for level in self.ties)
 
     def column(self, level: str) -> Floats:
         """Every allocation's own figure, as floats, for bounds and rankings."""
+        if level == DISPLACED and self.stuck is not None:
+            return self.stuck
         return _column(self.state.table, self.state.node_index, self.state.now, level)
 
     def as_bound(self, key: Key) -> Cost:
@@ -134,6 +144,8 @@ def _column(table: AllocationTable, nodes: NodeIndex, now: float, level: str) ->
             return table.dominant_shares(nodes) * np.maximum(0, np.round(now - table.working_since))
         case "resources":
             return table.dominant_shares(nodes)
+        case "displaced":
+            return np.array([not pod.restarts for pod in table.rows], np.float64)
     flags: Floats = getattr(table, FLAGS[level]).astype(np.float64)
     return flags
 

@@ -9,6 +9,8 @@ from preemption_planner.models.entries import Ask, Queue
 from preemption_planner.models.index.arrays import Mask
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.policy.overcommit import node_excess, queue_excess
+from preemption_planner.models.policy.placement.conditions import Condition
+from preemption_planner.models.policy.placement.filters import conditions_of
 from preemption_planner.models.question import Question
 from preemption_planner.models.rule_names import NONE_WAIVED, Rule, Waived
 from preemption_planner.rules.constraints import Demand, Quota, Subject
@@ -53,6 +55,10 @@ class AskEligibility(Eligibility):
         return [quota for rule in self.rules.values() for quota in rule.quotas(self.state, self.ask)]
 
     @cached_property
+    def conditions(self) -> list[Condition]:
+        return [each for each in conditions_of(self.state, self.ask) if each.rule not in self.waived]
+
+    @cached_property
     def demands(self) -> list[Demand]:
         """What victims must free for this ask alone."""
         return [
@@ -70,7 +76,8 @@ class AskEligibility(Eligibility):
 
     def nodes(self, ignoring: Rule | None = None) -> Mask:
         filters = (mask for name, mask in self.node_filters.items() if name is not ignoring)
-        return allowed_nodes(self.state, self.ask, filters) & (not self.blocked_by)
+        reachable = (condition.allowed for condition in self.conditions)
+        return allowed_nodes(self.state, self.ask, [*filters, *reachable]) & (not self.blocked_by)
 
     def problem(self) -> Problem:
         nodes, size = np.flatnonzero(self.nodes()), self.ask.resources
@@ -80,10 +87,11 @@ class AskEligibility(Eligibility):
             nodes,
             list(size),
             lacking_on(self.state, nodes, size) * (Rule.ROOM not in self.waived),
-            {} if self.preemption_denied_by or not len(nodes) else self.victim_filters(),
+            {} if self.preemption_denied_by or not (len(nodes) or self.conditions) else self.victim_filters(),
             self.demands,
             self.floors,
             self.waived,
+            conditions=self.conditions,
             node_filters=self.node_filters,
             blocked_by=self.blocked_by,
             preemption_denied_by=self.preemption_denied_by,

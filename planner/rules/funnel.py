@@ -62,7 +62,7 @@ def stages(problem: Problem) -> Iterator[Stage]:
     for rule, mask in problem.node_filters.items():
         if not mask.all():
             usable &= mask
-            if not problem.demands:
+            if not (problem.demands or problem.conditions):
                 candidates &= mask[state.node]
             yield stage(rule)
     for rule in problem.preemption_denied_by:
@@ -72,6 +72,10 @@ def stages(problem: Problem) -> Iterator[Stage]:
         if (candidates & ~mask).any():
             candidates &= mask
             yield stage(rule)
+    for rule in dict.fromkeys(condition.rule for condition in problem.conditions):
+        for condition in (each for each in problem.conditions if each.rule is rule):
+            usable &= condition.could_hold(problem.helpful)[sites]
+        yield stage(rule)
 
 
 def decisive_rule(problem: Problem) -> Rule | None:

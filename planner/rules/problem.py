@@ -9,6 +9,7 @@ import numpy as np
 from preemption_planner.models.entries import Ask, Node
 from preemption_planner.models.index.arrays import Ints, Mask
 from preemption_planner.models.index.state import ClusterState
+from preemption_planner.models.policy.placement.conditions import Condition
 from preemption_planner.models.policy.scope import cancelled_by
 from preemption_planner.models.rule_names import NONE_WAIVED, Rule, Waived
 from preemption_planner.rules.constraints import Demand, Subject, has_soft_budgets
@@ -23,8 +24,8 @@ class Problem:
 
     A site is a node, with the `need` that must be freed on it, by the types in `kinds`. A unit is an
     allocation, or a whole gang, and is numbered as in `AllocationTable.unit`. `filters` are the
-    allocations that each rule leaves. `demands` hold whichever site is picked. `most_victims` is the
-    caller's own cap.
+    allocations that each rule leaves. `demands` hold whichever site is picked, and `conditions` differ by
+    site. `most_victims` is the caller's own cap.
     """
 
     state: ClusterState
@@ -37,6 +38,7 @@ class Problem:
     floors: Sequence[Floor] = ()
     waived: Waived = NONE_WAIVED
     spared: Sequence[int] = ()
+    conditions: Sequence[Condition] = ()
     node_filters: Mapping[Rule, Mask] = field(default_factory=dict)
     blocked_by: Sequence[Rule] = ()
     preemption_denied_by: Sequence[Rule] = ()
@@ -95,6 +97,18 @@ class Problem:
         if self.preemption_denied_by:
             return np.zeros(len(self.state.table), np.bool_)
         return self._passing(self.all_filters.values())
+
+    @cached_property
+    def helpful(self) -> Mask:
+        """The evictable rows that may go for a condition alone: their unit has a candidate of the ask."""
+        state, ask = self.state, self.ask
+        serves = self.evictable & state.table.has_any(frozenset(ask.resources))
+        if ask.required_node:
+            serves &= state.node == state.node_number[ask.required_node]
+        return self.evictable & ~whole_gangs(state, serves) if self.has_gangs else serves
+
+    def meets_conditions(self, site: int, rows: Sequence[int]) -> bool:
+        return all(condition.holds(rows)[self.nodes[site]] for condition in self.conditions)
 
     def members(self, unit: int) -> list[int]:
         key = self.state.table.rows[unit].gang_key if self.has_gangs else None

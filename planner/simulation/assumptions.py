@@ -56,10 +56,8 @@ def assumptions(workload: Snapshot, release: Release, moves: Sequence[Move]) -> 
             )
         elif pod.runs_for is not None and pod.created + pod.runs_for < workload.now:
             notes.add("these should have finished before `now`, and do so at once", pod.title)
-        if pod.restarts and (pod.preempted or pod.id in evicted):
-            notes.add(
-                "taken to come back with no node selector, since a running pod's is not known", pod.title
-            )
+        if pod.restarts and (pod.preempted or pod.id in evicted) and not pod.tolerations:
+            notes.add("taken to come back tolerating just their nodes' taints", pod.title)
         if pod.placeholder:
             notes.add("placeholders never time out here")
     for ask in pending:

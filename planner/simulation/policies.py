@@ -20,6 +20,7 @@ from preemption_planner.heuristics.yunikorn.engine import YuniKorn
 from preemption_planner.models.decision import Decision
 from preemption_planner.models.errors import InputError, quoted
 from preemption_planner.models.index.state import ClusterState
+from preemption_planner.models.policy.placement.filters import admitting
 from preemption_planner.models.question import Question
 from preemption_planner.simulation.planner_policy import PLANNER, planner_with
 
@@ -74,7 +75,7 @@ def _freed_node(state: ClusterState, key: str, decision: Decision) -> dict[str, 
         state.asks[key],
         {pod.node for victim in decision.victims if (pod := state.allocation(victim))},
     )
-    roomy = state.after(decision.victims).has_room(ask.resources) & state.node_index.usable(ask)
+    roomy = (after := state.after(decision.victims)).has_room(ask.resources) & admitting(after, ask)
     nodes = (state.nodes[number].id for number in np.flatnonzero(roomy).tolist())
     usable = [
         n

@@ -191,7 +191,7 @@ class Mirror:
         pod = self._known(change.pod) or self.cluster.pod(change.pod) or self._stranger(change)
         if isinstance(pod, Allocation):
             node = self.cluster.nodes.get(pod.node)
-            note = f"{pod.title} was only seen running, so its node selector and tolerations are unknown"
+            note = f"{pod.title} was only seen running, so its tolerations are unknown"
             pod = pod.pending(node.taints if node else (), warnings=[note])
         return pod.model_copy(update=_NOT_YET | fields)
 

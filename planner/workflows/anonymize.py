@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import count
 from typing import Any
 
 from preemption_planner.models.amounts import counted, gpus, is_bytes
 from preemption_planner.models.index.queue_tree import ROOT, QueueTree
+from preemption_planner.models.pod_constraints import DEFAULT_NAMESPACE, EVERY_NAMESPACE, namespace_in
 from preemption_planner.models.policy.limits import EVERYONE
 from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.models.validation import validate
@@ -16,7 +17,15 @@ _PUBLIC_TYPE = re.compile(
     r"cpu|memory|pods|gpu|(ephemeral-)?storage|hugepages-[0-9]+[KMG]i|(nvidia|amd)\.com/gpu"
 )
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
-_NODE_NAME = "metadata.name"
+
+# Names that mean something to us or to Kubernetes.
+_SPECIAL = {
+    "user": [EVERYONE],
+    "group": [EVERYONE],
+    "field": ["metadata.name"],
+    "namespace": [EVERY_NAMESPACE, DEFAULT_NAMESPACE],
+    "address": ["0.0.0.0"],
+}
 
 # What the text in each field is a name of.
 _KINDS = {
@@ -28,13 +37,15 @@ _KINDS = {
     "members": "pod",
     "app": "app",
     "gang": "gang",
-    "key": "key",
+    **dict.fromkeys(("key", "topology_key"), "key"),
+    "namespaces": "namespace",
 }
 _OWN_NAMES = {
     "nodes": {"id": "node"},
     "allocations": {"id": "pod", "name": "title"},
     "asks": {"id": "pod", "name": "title"},
     "arrivals": {"id": "pod", "name": "title"},
+    "foreign": {"name": "title"},
     "budgets": {"name": "budget"},
     "fields": {"key": "field", "values": "node"},
 }
@@ -59,6 +70,7 @@ _KEYWORDS = {
     "from_namespace",
     "application_sort",
     "node_sort",
+    "protocol",
 }
 
 
@@ -83,8 +95,7 @@ class _Names:
         self._new: dict[str, dict[str, str]] = defaultdict(dict)
 
     def _of(self, kind: str, name: str) -> str:
-        is_special = name == EVERYONE and kind in ("user", "group") or (kind, name) == ("field", _NODE_NAME)
-        return name if is_special or not name else self._new[kind].setdefault(name, name)
+        return name if name in _SPECIAL.get(kind, ()) or not name else self._new[kind].setdefault(name, name)
 
     def renamed(self, value: Any, field: str, parent: str) -> Any:
         if field == "warnings":
@@ -112,7 +123,12 @@ class _Names:
     def choose(self, tree: QueueTree) -> None:
         old = self._new
         self._new = defaultdict(dict, {kind: _in_order(kind, names) for kind, names in old.items()})
-        self._new["title"] = _titles(old["title"])
+        spaces = {*old["namespace"], *map(namespace_in, old["title"])} - {DEFAULT_NAMESPACE}
+        self._new["namespace"] = _in_order("namespace", spaces)
+        self._new["title"] = {
+            title: f"{self._of('namespace', namespace_in(title))}/{new}" if "/" in title else new
+            for title, new in _in_order("name", old["title"]).items()
+        }
         self._new["queue"] = _queues(tree)
         self._new["value"] |= _integers(name for name in old["value"] if _INTEGER.fullmatch(name))
         self._new["resource"] = {name: _type(name, new) for name, new in self._new["resource"].items()}
@@ -123,14 +139,6 @@ def _in_order(kind: str, names: Iterable[str]) -> dict[str, str]:
     ordered = sorted(set(names))
     digits = len(str(len(ordered)))
     return {name: f"{kind}-{number:0{digits}}" for number, name in enumerate(ordered, 1)}
-
-
-def _titles(titles: Mapping[str, str]) -> dict[str, str]:
-    spaces = _in_order("namespace", (title.partition("/")[0] for title in titles if "/" in title))
-    return {
-        title: f"{spaces[title.partition('/')[0]]}/{new}" if "/" in title else new
-        for title, new in _in_order("name", titles).items()
-    }
 
 
 def _queues(tree: QueueTree) -> dict[str, str]:

@@ -11,10 +11,10 @@ from math import inf
 from types import SimpleNamespace
 
 UNITS = {"": 1, "m": Fraction(1, 1000), "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
-POD = {"user": "", "groups": (), "priority": 0, "gang": None}
+POD = {"user": "", "groups": (), "priority": 0, "gang": None, "node_selector": {}, "required_node": None}
 FLAGS = ("opt_out", "originator", "won_by_preemption")
 RUNNING = POD | dict.fromkeys((*FLAGS, "pinned", "preempted"), False) | {"execution": "guaranteed"}
-PENDING = POD | {"may_preempt": True, "node_selector": {}, "required_node": None, "reserved_node": None}
+PENDING = POD | {"may_preempt": True, "reserved_node": None}
 PENDING |= {"rejected": None}
 PENDING |= dict.fromkeys(("triggered_preemption", "replaces_placeholder", "over_application_limit"), False)
 
@@ -69,6 +69,7 @@ class Cluster:
         self.evictable = [pod for pod in self.used if not pod.pinned]
         self.asks = self._entries(raw.get("asks", ()), PENDING)
         self.named = {pod.id: pod for pod in self.every + self.asks}
+        self.foreign = [Entry(**pod, node=n["id"]) for n in raw["nodes"] for pod in n.get("foreign", ())]
         self.budgets = raw.get("budgets", ())
         self.capacity = sum((Counter(amounts(node["capacity"])) for node in raw["nodes"]), Counter())
         paths = {path for queue in self.queues for path in lineage(queue)}

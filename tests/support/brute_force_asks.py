@@ -6,11 +6,12 @@ from itertools import groupby, product
 from math import ceil, floor, inf
 
 from brute_force import alike, amounts, lineage, on, subsets, total, under
+from brute_force_filters import Filters
 
 
 class Placing:
     def __init__(self, cluster, ids):
-        self.cluster = cluster
+        self.cluster, self.filters = cluster, Filters(cluster)
         asked = {mate for key in ids for mate in cluster.mates(cluster.named[key], cluster.asks)}
         housed = {
             ask
@@ -227,6 +228,9 @@ class Placing:
             and not cluster.over_budget(victims, budgets)
         )
 
+    def conflicting(self, ask, placed, victims):
+        return [pod for pod in victims if self.filters.conflicts(ask, placed[ask], pod, pod.node)]
+
     def accounted_for(self, ask, placed, victims):
         """The victims that the ask answers for, if it can be a preempting one; else None."""
         takeable = [pod for pod in victims if self.may_take(ask, pod, placed, victims)]
@@ -235,8 +239,12 @@ class Placing:
             return None
         if self.lacks_room(ask, {ask: placed[ask]}, own) or self.over_max(ask, [ask], own):
             return None
+        if not set(self.conflicting(ask, placed, victims)) <= set(takeable):
+            return None
         near = on(own, placed[ask])
         if not ask.required_node:
+            hindering = [pod for pod in victims if self.filters.in_the_way(ask, placed[ask], pod)]
+            near += [pod for pod in own if self.cluster.mates(pod, hindering)]
             near += own if self.alone else [p for q in self.over_max(ask, placed, []) for p in under(own, q)]
             near += alike(own, ask) if self.over_share(ask, placed, []) else []
         gangs = (self.cluster.mates(pod, victims) for pod in near)
@@ -256,6 +264,8 @@ class Placing:
             for v in victims
         ):
             return "victim"
+        if not all(self.filters.admit(ask, self.filters.world(victims, placed), placed) for ask in placed):
+            return "filter"
         if not self.alone and {pod.app for pod in victims} & {ask.app for ask in placed}:
             return "own app"
         # Calling an ask preempting only ever helps, so all that can be are.
@@ -263,6 +273,8 @@ class Placing:
         free = {ask: node for ask, node in placed.items() if accounts[ask] is None}
         if any(self.lacks_room(ask, free, []) or self.over_max(ask, free, []) for ask in free):
             return "neither free nor preempting"
+        if any(self.conflicting(ask, placed, victims) for ask in free):
+            return "another's conflict"
         answered = {pod for pods in accounts.values() for pod in pods or ()}
         if not answered.issuperset(victims):
             return "nobody's candidate"

@@ -1,14 +1,16 @@
 """The pending asks as one table, so that a pass looks only at those that can move."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from preemption_planner.heuristics.yunikorn.cycle.nodes import NO_NODE, Nodes, fit_score
-from preemption_planner.models.entries import Ask
+from preemption_planner.models.entries import Ask, Pod
 from preemption_planner.models.errors import InputError
+from preemption_planner.models.index.selectors import constraints_of
+from preemption_planner.models.policy.placement.filters import likeness
 
 MOST_PENDING = 50_000
 
@@ -19,6 +21,7 @@ def _columns(kinds: int) -> list[tuple[Any, ...]]:
         *((name, np.int64) for name in ("leaf", "app", "shape", "priority", "serial")),
         ("created", np.float64),
         ("required", np.bool_),
+        ("constrained", np.bool_),
         # Its application's highest pending priority, first submission, and shares from the largest down.
         ("top", np.int64),
         ("submitted", np.float64),
@@ -41,10 +44,13 @@ def _columns(kinds: int) -> list[tuple[Any, ...]]:
 
 
 class Backlog:
-    """`rows` and `ids` are in no order. Asks of one `shape` can start on the same nodes."""
+    """`rows` and `ids` are in no order. Asks of one `shape` can start on the same nodes.
 
-    def __init__(self, nodes: Nodes) -> None:
-        self._nodes = nodes
+    `labels` are those that constraints between pods read, or None if there are no such constraints.
+    """
+
+    def __init__(self, nodes: Nodes, labels: Collection[str] | None) -> None:
+        self._nodes, self._labels = nodes, labels
         self._store: NDArray[np.void] = np.zeros(16, _columns(len(nodes.kinds)))
         self.rows = self._store[:0]
         self.ids: list[str] = []
@@ -57,24 +63,26 @@ class Backlog:
             raise InputError(f"more than {MOST_PENDING:,} pods are pending at once, which is the limit")
         if slot == len(self._store):
             self._store = np.concatenate([self._store, np.zeros_like(self._store)])
-        likeness = (
+        shape = (
             ask.queue,
             ask.resources,
             ask.node_selector,
             ask.node_affinity,
             ask.tolerations,
             ask.required_node,
+            likeness(ask, self._labels),
         )
         self._serial += 1
         self._store[slot] = 0
         self.rows, row = self._store[: slot + 1], self._store[slot]
         own = {
             "size": self._nodes.row(ask.resources),
-            "shape": self._shapes.setdefault(likeness, len(self._shapes)),
+            "shape": self._shapes.setdefault(shape, len(self._shapes)),
             "priority": ask.priority,
             "serial": self._serial,
             "created": ask.created,
             "required": bool(ask.required_node),
+            "constrained": bool(ask.constraints),
             "node": NO_NODE,
             "may_fit": True,
             "may_reserve": True,
@@ -99,6 +107,13 @@ class Backlog:
         alike = self.rows["shape"] == self.rows["shape"][slot]
         for name, value in columns.items():
             self.rows[name][alike] = value
+
+    def notice_pod(self, pod: Pod) -> None:
+        """A pod has come or gone, which can open other nodes than its own."""
+        if self._labels is not None:
+            affected = self.rows["constrained"] | bool(constraints_of(pod).anti_affinity)
+            self.rows["may_fit"] |= affected
+            self.rows["may_reserve"] |= affected
 
     def notice(self, node: int) -> None:
         """A node's free space or reservations have changed."""

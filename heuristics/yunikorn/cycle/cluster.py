@@ -18,6 +18,13 @@ from preemption_planner.models.entries import Allocation, Ask, Pod
 from preemption_planner.models.index.arrays import Ints, Mask
 from preemption_planner.models.index.cache import Cache, cached
 from preemption_planner.models.index.state import ClusterState, state_of
+from preemption_planner.models.policy.placement.filters import (
+    admitting,
+    conditions_of,
+    labels_in_use,
+    passing,
+)
+from preemption_planner.models.rule_names import Rule
 
 # An ask reserves a node once it is this many seconds old.
 RESERVATION_DELAY = 2
@@ -41,7 +48,10 @@ class Cluster:
         self.state, self.origin, self.time = state.copy(), state.now, 0
         wanted = {kind for ask in (*asks, *later) for kind in ask.resources}
         self.nodes = Nodes(self.state, sorted({CPU, *state.capacity, *state.table.types, *wanted}))
-        self.queues, self.backlog = QueueRoom(state, self.nodes), Backlog(self.nodes)
+        # A running pod can come back as an ask.
+        returning = (state.table.rows[row] for row in state.table.pods.constrained)
+        self.queues = QueueRoom(state, self.nodes)
+        self.backlog = Backlog(self.nodes, labels_in_use(state, [*asks, *later, *returning]))
         self.task_groups = TaskGroups()
         self.moves: list[Move] = []
         self.budgets: Callable[[Ask], Sequence[int]] = lambda ask: ()
@@ -63,6 +73,14 @@ class Cluster:
 
     def ask_at(self, slot: int) -> Ask:
         return self.state.asks[self.backlog.ids[slot]]
+
+    def may_start(self, ask: Ask, node: int) -> bool:
+        return bool(admitting(self.state, ask)[node])
+
+    def may_hold(self, ask: Ask, node: int) -> bool:
+        """The filters for a reservation, or for a placeholder's node, leave out volumes."""
+        conditions = (each for each in conditions_of(self.state, ask) if each.rule is not Rule.VOLUME)
+        return bool(self.state.node_index.usable(ask)[node] and passing(self.state, conditions)[node])
 
     @cached(1)
     def has_headroom(self) -> Mask:
@@ -160,6 +178,8 @@ class Cluster:
         self.moves.append(Move(self.time, kind, pod, node, ask, decision, budgets))
         self.moves[-1].apply(self.state)
         self.cache = {}
+        if kind in ("start", "finish", "leave"):
+            self.backlog.notice_pod(pod)
 
     def _notice(self, pod: Pod | None, nodes: Iterable[str | None]) -> None:
         if pod:

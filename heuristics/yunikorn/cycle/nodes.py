@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from preemption_planner.models.amounts import CPU
-from preemption_planner.models.entries import Ask
 from preemption_planner.models.index.arrays import Floats, Ints, Mask
 from preemption_planner.models.index.state import ClusterState
 
@@ -50,12 +49,9 @@ class Nodes:
     def _first(self, nodes: Ints) -> int:
         return int(nodes[self._place[nodes].argmin()]) if len(nodes) else NO_NODE
 
-    def is_allowed(self, ask: Ask, node: int) -> bool:
-        return bool(ask.required_node or self._index.usable(ask)[node])
-
-    def with_room(self, ask: Ask, size: Ints) -> int:
+    def with_room(self, allowed: Mask, size: Ints) -> int:
         """The first unreserved node where it fits and is allowed."""
-        nodes = np.flatnonzero(self.unreserved & self._index.usable(ask))
+        nodes = np.flatnonzero(self.unreserved & allowed)
         return self._first(nodes[(self.free[nodes] >= size).all(axis=1)])
 
     def to_reserve(self, size: Ints) -> tuple[int, float]:

@@ -15,6 +15,7 @@ from preemption_planner.heuristics.yunikorn.cycle.placeholders import TaskGroup
 from preemption_planner.models.amounts import lacking
 from preemption_planner.models.entries import Allocation, Ask
 from preemption_planner.models.index.arrays import Mask
+from preemption_planner.models.policy.placement.filters import admitting
 from preemption_planner.models.policy.scope import RESERVATION_GRACE, cancelled_by, wait_left
 from preemption_planner.models.question import Question
 
@@ -72,7 +73,7 @@ class Scheduler:
 
     def _try_reserved_node(self, slot: int, *, fits: bool) -> bool:
         ask, node = self.cluster.ask_at(slot), int(self._backlog.rows["node"][slot])
-        if fits and self.cluster.nodes.is_allowed(ask, node):
+        if fits and self.cluster.may_start(ask, node):
             self.cluster.start(ask, node)
             return True
         return bool(ask.required_node) and not ask.triggered_preemption and self._try_preemption(slot)
@@ -81,7 +82,9 @@ class Scheduler:
         rows, ask = self._backlog.rows, self.cluster.ask_at(slot)
         if not rows["may_fit"][slot]:
             return False
-        if (node := self.cluster.nodes.with_room(ask, rows["size"][slot])) == NO_NODE:
+        if (
+            node := self.cluster.nodes.with_room(admitting(self.cluster.state, ask), rows["size"][slot])
+        ) == NO_NODE:
             self._backlog.set_alike(slot, may_fit=False)
             return False
         self.cluster.start(ask, node)
@@ -97,7 +100,7 @@ class Scheduler:
         is_coming = any(isinstance(pod, Ask) for pod in group.placeholders.values())
         for member in sorted(group.members.values(), key=lambda ask: (-ask.priority, ask.created)):
             ask = state.asks[member.id]
-            allowed = (pod for pod in running if cluster.nodes.is_allowed(ask, state.node_number[pod.node]))
+            allowed = (pod for pod in running if cluster.may_hold(ask, state.node_number[pod.node]))
             if (held := next(allowed, None)) and lacking(ask.resources, held.resources):
                 for pod in list(group.placeholders.values()):
                     if isinstance(pod, Allocation):
@@ -149,7 +152,7 @@ class Scheduler:
             for key in cancelled_by(cluster.state, ask, ask.required_node):
                 cluster.cancel(key)
             node = cluster.state.node_number[ask.required_node]
-            if (rows["size"][slot] <= cluster.nodes.free[node]).all():
+            if (rows["size"][slot] <= cluster.nodes.free[node]).all() and cluster.may_start(ask, node):
                 cluster.start(ask, node)
             else:
                 cluster.reserve(ask, ask.required_node)
@@ -159,7 +162,7 @@ class Scheduler:
         if not (may_reserve and rows["may_reserve"][slot]):
             return False
         node, score = cluster.nodes.to_reserve(rows["size"][slot])
-        if node == NO_NODE or not cluster.nodes.is_allowed(ask, node):
+        if node == NO_NODE or not cluster.may_hold(ask, node):
             self._backlog.set_alike(slot, may_reserve=False, pick=node, score=score)
             return False
         cluster.reserve(ask, cluster.state.nodes[node].id)

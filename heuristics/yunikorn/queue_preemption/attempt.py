@@ -15,6 +15,7 @@ from preemption_planner.heuristics.yunikorn.queue_preemption.guarantees import T
 from preemption_planner.heuristics.yunikorn.queue_preemption.node_choice import (
     choose_node,
     considered_nodes,
+    past_filters,
     racing_plans,
 )
 from preemption_planner.heuristics.yunikorn.queue_preemption.node_passes import plan_node
@@ -28,6 +29,8 @@ from preemption_planner.models.entries import Ask
 from preemption_planner.models.index.arrays import Mask
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.policy.headroom import under_guarantee
+from preemption_planner.models.policy.placement.filters import conditions_of
+from preemption_planner.models.policy.placement.wording import obstacle
 from preemption_planner.models.policy.scope import cancelled_by
 
 
@@ -116,6 +119,10 @@ def _failure(state: ClusterState, attempt: Attempt) -> tuple[str, str]:
         )
     if not attempt.candidates:
         return "candidates", f"no pod under {attempt.fence} may be evicted for {ask.queue}"
+    if not attempt.plan and not (_nodes_for(state, attempt) & (passing := past_filters(state, ask))).any():
+        first = int((_nodes_for(state, attempt) & ~passing).argmax())
+        refusal = next(each for each in conditions_of(state, ask) if not each.holds()[first])
+        return "filters", f"a filter closes every node: {obstacle(state, refusal, first)}"
     if not attempt.plan:
         nodes, pods = counted(attempt.nodes_considered, "node"), attempt.candidates
         return "node-passes", f"found no room for {size} on {nodes}, with {counted(pods, 'candidate')} in all"

@@ -20,6 +20,9 @@ _KINDS = {
     "poddisruptionbudgets": "PodDisruptionBudget",
     "pdb": "PodDisruptionBudget",
     "configmaps": "ConfigMap",
+    **dict.fromkeys(("persistentvolumeclaims", "pvcs"), "PersistentVolumeClaim"),
+    **dict.fromkeys(("persistentvolumes", "pvs"), "PersistentVolume"),
+    "csinodes": "CSINode",
 }
 _DATA = re.compile(r"([^.].*?)\.(?:json|ya?ml)(?:\.gz)?")
 DEEPEST_FILE = 4

@@ -9,9 +9,12 @@ import msgspec
 from preemption_planner.models.errors import InputError, quoted
 from preemption_planner.models.readers.kubernetes.shapes import (
     ConfigMap,
+    CsiNode,
     KubeBudget,
+    KubeClaim,
     KubeNode,
     KubePod,
+    KubeVolume,
     Named,
 )
 from preemption_planner.models.readers.text.notes import at
@@ -37,6 +40,9 @@ class Objects:
     namespaces: list[Named] = field(default_factory=list)
     budgets: list[KubeBudget] = field(default_factory=list)
     config_maps: list[ConfigMap] = field(default_factory=list)
+    claims: list[KubeClaim] = field(default_factory=list)
+    volumes: list[KubeVolume] = field(default_factory=list)
+    csi_nodes: list[CsiNode] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     def add_all(self, items: object, kind: str) -> None:
@@ -69,6 +75,9 @@ _KINDS: dict[str, tuple[str, type[Shape]]] = {
     "Namespace": ("namespaces", Named),
     "PodDisruptionBudget": ("budgets", KubeBudget),
     "ConfigMap": ("config_maps", ConfigMap),
+    "PersistentVolumeClaim": ("claims", KubeClaim),
+    "PersistentVolume": ("volumes", KubeVolume),
+    "CSINode": ("csi_nodes", CsiNode),
 }
 
 

@@ -8,6 +8,7 @@ import msgspec
 
 from preemption_planner.models.errors import InputError, ServerError
 from preemption_planner.models.readers.kubernetes.lists import CONFIG_MAPS, Objects
+from preemption_planner.models.readers.kubernetes.storage import claims_of
 from preemption_planner.models.readers.retrying import waited_as_asked
 from preemption_planner.models.readers.text.documents import Location
 from preemption_planner.models.readers.text.shapes import Shape, is_null
@@ -64,6 +65,18 @@ def list_objects(context: str, ca_file: Location | None) -> Objects:
             client.PolicyV1Api(connection).list_pod_disruption_budget_for_all_namespaces,
         )
         _add(objects, "Namespace", core.list_namespace)
+        storage: dict[str, Callable[..., Any]] = {
+            "PersistentVolumeClaim": core.list_persistent_volume_claim_for_all_namespaces,
+            "PersistentVolume": core.list_persistent_volume,
+            "CSINode": client.StorageV1Api(connection).list_csi_node,
+        }
+        for kind, call in storage.items() if any(map(claims_of, objects.pods)) else ():
+            try:
+                _add(objects, kind, call)
+            except _Refused as refusal:
+                # Each ask that this leaves in doubt gets a warning.
+                if refusal.status not in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
+                    raise
         try:
             for name in CONFIG_MAPS:
                 _add(

@@ -7,6 +7,7 @@ from preemption_planner.models.readers.kubernetes.pod_facts import Fields
 from preemption_planner.models.readers.text.notes import Notes
 
 PLACEHOLDERS_PENDING = "taken to fit, but it starts only after its task group's pending placeholders"
+CONSTRAINTS_UNTESTED = "assumed that its constraints let it take its placeholder's node"
 
 
 def hand_over(
@@ -29,4 +30,5 @@ def hand_over(
             return {placeholder["id"] for placeholder in placeholders[served:]}
         ask["replaces_placeholder"] = True
         ask["warnings"] += (PLACEHOLDERS_PENDING,) * is_unfinished
+        ask["warnings"] += (CONSTRAINTS_UNTESTED,) * bool(ask.get("constraints"))
     return set()

@@ -11,7 +11,7 @@ from preemption_planner.models.readers.kubernetes.shapes import (
     Expression,
     NodeChoice,
     NodeTerm,
-    PodSpec,
+    NodeTerms,
     Started,
     Tagged,
     TaintSpec,
@@ -27,16 +27,6 @@ from preemption_planner.models.validation import validate
 Fields = dict[str, Any]
 
 _ALLOW_PREEMPTION = YUNIKORN + "allow-preemption"
-_PORTABLE_VOLUMES = {
-    "name",
-    "configMap",
-    "secret",
-    "projected",
-    "downwardAPI",
-    "emptyDir",
-    "hostPath",
-    "image",
-}
 
 
 class LabelSets:
@@ -89,30 +79,36 @@ def taints(specs: Iterable[TaintSpec]) -> tuple[Taint, ...]:
     )
 
 
-def required_terms(choice: NodeChoice) -> tuple[NodeTerm, ...]:
-    affinity = choice.affinity and choice.affinity.node_affinity
-    if not affinity or not affinity.required:
-        return ()
+def node_terms(required: NodeTerms | None) -> tuple[AffinityTerm, ...]:
     # Requiring one of no terms matches no node, as does an empty term.
-    return affinity.required.node_selector_terms or (NodeTerm(),)
+    return tuple(
+        AffinityTerm(labels=requirements(term.match_expressions), fields=requirements(term.match_fields))
+        for term in ((required.node_selector_terms or (NodeTerm(),)) if required else ())
+    )
+
+
+def required_affinity(choice: NodeChoice) -> NodeTerms | None:
+    return (
+        choice.affinity.node_affinity.required if choice.affinity and choice.affinity.node_affinity else None
+    )
 
 
 def node_rules(choice: NodeChoice) -> Fields:
-    """The fields of an ask that say which nodes it may use, and what we cannot take into account."""
-    ignored = _unmodelled(choice)
-    warning = f"not modelled, so Kubernetes may refuse the chosen node: {listed(ignored, most=6)}"
+    """The fields of a pod that say which nodes it may use."""
     return {
         "node_selector": label_set(choice.node_selector),
-        "node_affinity": tuple(
-            AffinityTerm(labels=requirements(term.match_expressions), fields=requirements(term.match_fields))
-            for term in required_terms(choice)
-        ),
+        "node_affinity": node_terms(required_affinity(choice)),
         "tolerations": tuple(
             Toleration(key=t.key, operator=t.operator or "Equal", value=as_text(t.value), effect=t.effect)
             for t in choice.tolerations
         ),
-        "warnings": (warning,) if ignored else (),
     }
+
+
+def unmodelled(things: Iterable[str]) -> tuple[str, ...]:
+    """An ask's warnings."""
+    words = listed(dict.fromkeys(things), most=6)
+    return (f"not modelled, so Kubernetes may refuse the chosen node: {words}",) if words else ()
 
 
 def requiring(node: str, nodes: Mapping[str, object], title: str, notes: Notes) -> Fields:
@@ -121,30 +117,3 @@ def requiring(node: str, nodes: Mapping[str, object], title: str, notes: Notes) 
         return {"required_node": node}
     notes.add("these asks require a node that is missing, so they fit nowhere", title)
     return {"node_affinity": (AffinityTerm(fields=(Requirement(key="metadata.name", values=(node,)),)),)}
-
-
-def note_repelling(choice: NodeChoice, title: str, notes: Notes) -> None:
-    if _has_anti_affinity(choice):
-        notes.add("not modelled: the pod anti-affinity of these running pods may keep asks away", title)
-
-
-def _has_anti_affinity(choice: NodeChoice) -> bool:
-    rule = choice.affinity and choice.affinity.pod_anti_affinity
-    return bool(rule and rule.required)
-
-
-def _unmodelled(choice: NodeChoice) -> list[str]:
-    attraction = choice.affinity and choice.affinity.pod_affinity
-    found = {
-        "pod affinity": bool(attraction and attraction.required),
-        "pod anti-affinity": _has_anti_affinity(choice),
-        "topology spread": any(
-            s.when_unsatisfiable != "ScheduleAnyway" for s in choice.topology_spread_constraints
-        ),
-    }
-    if isinstance(choice, PodSpec):
-        containers = choice.containers + choice.init_containers
-        found["volumes"] = any(volume.keys() - _PORTABLE_VOLUMES for volume in choice.volumes)
-        found["host ports"] = any(port.host_port for container in containers for port in container.ports)
-        found["resource claims"] = bool(choice.resource_claims)
-    return [name for name, present in found.items() if present]

@@ -69,9 +69,9 @@ class Unread(Shape):
 
 
 class PodAffinity(Shape):
-    required: tuple[Unread, ...] = msgspec.field(
-        name="requiredDuringSchedulingIgnoredDuringExecution", default=()
-    )
+    """Terms are checked later, once for all pods that share them, and where an error can name the pod."""
+
+    required: Any = msgspec.field(name="requiredDuringSchedulingIgnoredDuringExecution", default=())
 
 
 class Affinity(Shape):
@@ -86,15 +86,36 @@ class TaintSpec(Shape):
     effect: Literal["NoSchedule", "NoExecute", "PreferNoSchedule"] = "NoSchedule"
 
 
-class TolerationSpec(Shape):
+class TolerationSpec(msgspec.Struct, frozen=True, gc=False):
     key: str = ""
     operator: Literal["", "Equal", "Exists", "Gt", "Lt"] = ""
     value: Scalar = ""
     effect: Literal["", "NoSchedule", "NoExecute", "PreferNoSchedule"] = ""
 
 
-class Spread(Shape):
-    when_unsatisfiable: str = "DoNotSchedule"
+class LabelSelector(Shape):
+    match_labels: Texts = {}
+    match_expressions: tuple[Expression, ...] = ()
+
+
+class TermSpec(Shape):
+    topology_key: str
+    label_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+
+
+class PodTermSpec(TermSpec):
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+    mismatch_label_keys: tuple[str, ...] = ()
+
+
+class SpreadSpec(TermSpec):
+    max_skew: int = 1
+    min_domains: int = 1
+    when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"] = "DoNotSchedule"
+    node_affinity_policy: Literal["Honor", "Ignore"] = "Honor"
+    node_taints_policy: Literal["Honor", "Ignore"] = "Ignore"
 
 
 class NodeChoice(Shape):
@@ -103,7 +124,7 @@ class NodeChoice(Shape):
     node_selector: Texts = {}
     affinity: Affinity | None = None
     tolerations: tuple[TolerationSpec, ...] = ()
-    topology_spread_constraints: tuple[Spread, ...] = ()
+    topology_spread_constraints: Any = ()
 
 
 class Requests(Shape):
@@ -112,6 +133,9 @@ class Requests(Shape):
 
 class Port(Shape):
     host_port: int = 0
+    container_port: int = 0
+    protocol: str = "TCP"
+    host_ip: str = msgspec.field(name="hostIP", default="")
 
 
 class Container(Shape):
@@ -121,7 +145,12 @@ class Container(Shape):
     ports: tuple[Port, ...] = ()
 
 
+class VolumeSource(Shape):
+    claim_name: str = ""
+
+
 class PodSpec(NodeChoice):
+    host_network: bool = False
     scheduler_name: str = ""
     node_name: str = ""
     priority: int | None = None
@@ -134,7 +163,7 @@ class PodSpec(NodeChoice):
     termination_grace_period_seconds: int = 30
     scheduling_gates: tuple[Unread, ...] = ()
     resource_claims: tuple[Unread, ...] = ()
-    volumes: tuple[dict[str, Unread | Scalar], ...] = ()
+    volumes: tuple[dict[str, VolumeSource | Scalar], ...] = ()
 
 
 class ContainerStatus(Shape):
@@ -151,10 +180,14 @@ class Condition(Shape):
 
 class Started(Shape):
     start_time: Any = None
+    phase: str = ""
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
 
 
 class PodStatus(Started):
-    phase: str = ""
     resize: str = ""
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
@@ -172,7 +205,7 @@ class KubePod(Shape):
 
     @property
     def finished(self) -> bool:
-        return self.status.phase in ("Succeeded", "Failed")
+        return self.status.finished
 
 
 class NodeSpec(Shape):
@@ -191,14 +224,55 @@ class KubeNode(Shape):
 
 
 class Named(Shape):
-    """A Namespace or a PriorityClass: only their annotations matter."""
+    """A Namespace or a PriorityClass: only their labels and annotations matter."""
 
     metadata: Metadata
 
 
-class LabelSelector(Shape):
-    match_labels: Texts = {}
-    match_expressions: tuple[Expression, ...] = ()
+class ClaimSpec(Shape):
+    access_modes: tuple[str, ...] = ()
+    volume_name: str = ""
+
+
+class KubeClaim(Shape):
+    metadata: Metadata
+    spec: ClaimSpec = msgspec.field(default_factory=ClaimSpec)
+
+
+class Csi(Shape):
+    driver: str = ""
+
+
+class VolumeAffinity(Shape):
+    required: NodeTerms | None = None
+
+
+class VolumeSpec(Shape):
+    csi: Csi | None = None
+    node_affinity: VolumeAffinity | None = None
+
+
+class KubeVolume(Shape):
+    metadata: Metadata
+    spec: VolumeSpec = msgspec.field(default_factory=VolumeSpec)
+
+
+class Allocatable(Shape):
+    count: int | None = None
+
+
+class Driver(Shape):
+    name: str
+    allocatable: Allocatable | None = None
+
+
+class Drivers(Shape):
+    drivers: tuple[Driver, ...] = ()
+
+
+class CsiNode(Shape):
+    metadata: Metadata
+    spec: Drivers = msgspec.field(default_factory=Drivers)
 
 
 class BudgetSpec(Shape):

@@ -3,19 +3,23 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from operator import itemgetter
 
 import msgspec
 
 from preemption_planner.models.amounts import Amounts, parse_amounts, parse_size, total
 from preemption_planner.models.entries import Queue
 from preemption_planner.models.errors import InputError
+from preemption_planner.models.pod_constraints import PodConstraints
 from preemption_planner.models.policy.application_limits import with_held_back_marked
 from preemption_planner.models.readers.kubernetes import pod_facts
 from preemption_planner.models.readers.kubernetes.budgets import budgets_of
 from preemption_planner.models.readers.kubernetes.lists import Objects
+from preemption_planner.models.readers.kubernetes.placement_rules import PlacementRules, host_ports
 from preemption_planner.models.readers.kubernetes.pod_facts import Fields
 from preemption_planner.models.readers.kubernetes.pod_size import pod_size
 from preemption_planner.models.readers.kubernetes.shapes import YUNIKORN, KubeNode, KubePod, Metadata
+from preemption_planner.models.readers.kubernetes.storage import Storage, claims_of
 from preemption_planner.models.readers.queues.config import DEFAULT_PARTITION
 from preemption_planner.models.readers.queues.config_files import (
     FETCH_COMMAND,
@@ -38,7 +42,7 @@ from preemption_planner.models.readers.text.notes import Notes, at
 from preemption_planner.models.snapshot import Snapshot, lineage
 from preemption_planner.models.validation import validate
 
-LIST_COMMAND = "kubectl get nodes,pods,priorityclasses,pdb,namespaces -A -o json"
+LIST_COMMAND = "kubectl get nodes,pods,priorityclasses,pdb,namespaces,pvc,pv,csinodes -A -o json"
 
 
 def read_objects(objects: Objects, setup: Setup | None, partition: str | None, now: float | None) -> Snapshot:
@@ -72,6 +76,11 @@ class _Cluster:
         self._labels = pod_facts.LabelSets()
         self._sizes: dict[Amounts, Amounts] = {}
         self._foreign: dict[str, list[Amounts]] = defaultdict(list)
+        self._foreign_pods: dict[str, list[Fields]] = defaultdict(list)
+        self._storage = Storage(objects)
+        unlisted = dict.fromkeys({pod.metadata.namespace for pod in objects.pods})
+        labels = {name: entry.labels for name, entry in self._namespaces.items()}
+        self._rules = PlacementRules(unlisted | labels, self._notes)
         self._allocations: list[Fields] = []
         self._asks: list[Fields] = []
 
@@ -109,8 +118,6 @@ class _Cluster:
             if node and node not in self._nodes:
                 self._notes.add("left out, since their nodes are not in the list", f"{title} on {node}")
                 continue
-            if node:
-                pod_facts.note_repelling(pod.spec, title, self._notes)
             if pod.spec.scheduler_name != "yunikorn":
                 self._occupy(pod)
             elif is_placeholder(pod.metadata) and not task_group_of(pod.metadata):
@@ -122,6 +129,20 @@ class _Cluster:
     def _occupy(self, pod: KubePod) -> None:
         if pod.spec.node_name:
             self._foreign[pod.spec.node_name].append(self._size(pod))
+            self._foreign_pods[pod.spec.node_name].append(
+                {
+                    "name": pod.metadata.title,
+                    "labels": self._labels.of(pod.metadata.labels),
+                    "constraints": self._constraints(pod),
+                    "terminating": bool(pod.metadata.deletion_timestamp),
+                }
+            )
+
+    def _constraints(self, pod: KubePod) -> PodConstraints | None:
+        volumes = list(self._storage.volumes(claims_of(pod))) if self._objects.claims else ()
+        return self._rules.between_pods(
+            pod.spec, pod.metadata.labels, pod.metadata.title, host_ports(pod.spec), volumes
+        )
 
     def _size(self, pod: KubePod) -> Amounts:
         with at(f"Pod {pod.metadata.title}"):
@@ -140,6 +161,8 @@ class _Cluster:
                 "schedulable": not node.spec.unschedulable,
                 "labels": pod_facts.label_set(node.metadata.labels),
                 "taints": pod_facts.taints(node.spec.taints),
+                "attach_limits": self._storage.attach_limits(name),
+                "foreign": sorted(self._foreign_pods[name], key=itemgetter("name")),
             }
 
     def _add(self, app: KubeApplication) -> None:
@@ -164,7 +187,7 @@ class _Cluster:
                 asks.append(fields | self._pending(pod))
         if asks and self._gangs_on:
             chain = [self._hierarchy.queues[path] for path in lineage(queue)]
-            running, asks = with_task_groups(app, running, asks, chain, self._notes)
+            running, asks = with_task_groups(app, running, asks, chain, self._rules, self._notes)
         self._allocations += running
         self._asks += asks
 
@@ -235,21 +258,28 @@ class _Cluster:
                 pod.metadata, pod.spec.priority_class_name, self._classes, self._notes
             ),
             "grace": max(0, pod.spec.termination_grace_period_seconds),
+            "restarts": bool(pod.metadata.owner_references),
+            "constraints": self._constraints(pod),
             "task_group": task_group_of(pod.metadata) or None,
             "placeholder": is_placeholder(pod.metadata),
         }
 
     def _running(self, pod: KubePod) -> Fields:
+        is_pinned = bool(_required_node(pod))
         return {
             "node": pod.spec.node_name,
-            "pinned": bool(_required_node(pod)),
+            "pinned": is_pinned,
             "terminating": bool(pod.metadata.deletion_timestamp),
             "checkpointed": pod_facts.start_time(pod.status, pod.metadata.title),
+            **({} if is_pinned else self._rules.for_nodes(pod.spec, pod.metadata.title)),
         }
 
     def _pending(self, pod: KubePod) -> Fields:
-        with at(f"Pod {pod.metadata.title}"):
-            fields = pod_facts.node_rules(pod.spec) | {"may_preempt": pod.spec.preemption_policy != "Never"}
+        unknown = [*self._storage.doubts(pod), *["resource claims"] * bool(pod.spec.resource_claims)]
+        fields = self._rules.for_nodes(pod.spec, pod.metadata.title) | {
+            "may_preempt": pod.spec.preemption_policy != "Never",
+            "warnings": pod_facts.unmodelled(unknown),
+        }
         if required := _required_node(pod):
             fields |= pod_facts.requiring(required, self._nodes, pod.metadata.title, self._notes)
         return fields
@@ -258,6 +288,7 @@ class _Cluster:
 def _required_node(pod: KubePod) -> str:
     if not any(owner.kind == "DaemonSet" for owner in pod.metadata.owner_references):
         return ""
-    tests = (test for term in pod_facts.required_terms(pod.spec) for test in term.match_fields)
+    terms = pod_facts.required_affinity(pod.spec)
+    tests = (test for term in (terms.node_selector_terms if terms else ()) for test in term.match_fields)
     names = [str(test.values[0]) for test in tests if test.key == "metadata.name" and test.values]
     return names[-1] if names else ""

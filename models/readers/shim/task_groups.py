@@ -9,7 +9,9 @@ import msgspec
 from preemption_planner.models.amounts import Amounts, beyond, describe, parse_size, total
 from preemption_planner.models.entries import Queue
 from preemption_planner.models.errors import InputError
+from preemption_planner.models.pod_constraints import namespace_in
 from preemption_planner.models.readers.kubernetes.placeholders import hand_over
+from preemption_planner.models.readers.kubernetes.placement_rules import PlacementRules
 from preemption_planner.models.readers.kubernetes.pod_facts import (
     Fields,
     label_set,
@@ -33,7 +35,12 @@ class _TaskGroup(NodeChoice, kw_only=True):
 
 
 def with_task_groups(
-    app: KubeApplication, running: list[Fields], asks: list[Fields], chain: Sequence[Queue], notes: Notes
+    app: KubeApplication,
+    running: list[Fields],
+    asks: list[Fields],
+    chain: Sequence[Queue],
+    rules: PlacementRules,
+    notes: Notes,
 ) -> tuple[list[Fields], list[Fields]]:
     """An application's allocations and asks, with the placeholders that YuniKorn will make or release.
 
@@ -58,7 +65,7 @@ def with_task_groups(
             del pods[key]
     # Placeholders are made once, before any pod of the application runs.
     for each, size in () if placeholders else declared:
-        asks = asks + _aggregates(each, size, members[each.name], pods[app.first.key], notes)
+        asks = asks + _aggregates(each, size, members[each.name], pods[app.first.key], rules, notes)
     return [pod for pod in running if pod["id"] in pods], [a for a in asks if a["id"] in pods or "count" in a]
 
 
@@ -89,7 +96,12 @@ def _declared(app: KubeApplication, notes: Notes) -> list[tuple[_TaskGroup, Amou
 
 
 def _aggregates(
-    group: _TaskGroup, size: Amounts, members: Sequence[Fields], first: Fields, notes: Notes
+    group: _TaskGroup,
+    size: Amounts,
+    members: Sequence[Fields],
+    first: Fields,
+    rules: PlacementRules,
+    notes: Notes,
 ) -> list[Fields]:
     """Pending members take the place of their own placeholders, so that none is counted twice."""
     notes.add(
@@ -102,10 +114,13 @@ def _aggregates(
     if len(members) >= group.min_member:
         return []
     placeholder = {field: first[field] for field in _INHERITED if field in first} | node_rules(group)
+    key = f"tg-{first['app']}-{group.name}"
     return [
         placeholder
         | {
-            "id": f"tg-{first['app']}-{group.name}",
+            "id": key,
+            "name": f"{namespace_in(first['name'])}/{key}",
+            "constraints": rules.between_pods(group, group.labels, first["name"]),
             "count": group.min_member - len(members),
             "gang": group.name,
             "resources": Amounts(sorted((size | ONE_POD).items())),

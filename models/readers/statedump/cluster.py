@@ -95,6 +95,7 @@ class _Dump:
                 "a dump does not show topology spread, volumes, host ports or resource claims, "
                 "so Kubernetes may refuse a node that we choose"
             )
+        foreign = self._pods.foreign(self._seen)
         sorting = self._partition.node_sorting_policy
         switch, quota = self._partition.preemption_enabled, self._partition.quota_preemption_enabled
         fields: Fields = {
@@ -105,7 +106,7 @@ class _Dump:
             "release": self._release(),
             "node_sort": "binpacking" if sorting and sorting.type == "binpacking" else "fair",
             "queues": list(self._queues()),
-            "nodes": [self._node(node) for node in self._nodes.values()],
+            "nodes": [self._node(node) | {"foreign": foreign[node.id]} for node in self._nodes.values()],
             "allocations": [pod for pod in allocations if getattr(pod, "id", None) not in self._released],
             "asks": [ask for ask in asks if ask["id"] not in self._released],
         }

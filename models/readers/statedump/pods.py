@@ -1,15 +1,18 @@
 """The pods of a state dump: the core's entries, completed from the Kubernetes shim's cache."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Container, Mapping
 
 from preemption_planner.models.amounts import Amounts
 from preemption_planner.models.entries import UNSTATED
+from preemption_planner.models.pod_constraints import namespace_in
 from preemption_planner.models.readers.kubernetes import pod_facts
+from preemption_planner.models.readers.kubernetes.placement_rules import PlacementRules
 from preemption_planner.models.readers.kubernetes.pod_facts import Fields
 from preemption_planner.models.readers.kubernetes.shapes import YUNIKORN, Tagged
 from preemption_planner.models.readers.statedump import shapes as dumped
 from preemption_planner.models.readers.statedump.queues import dumped_amounts
-from preemption_planner.models.readers.text.notes import Notes, at
+from preemption_planner.models.readers.text.notes import Notes
 
 _REQUIRED_NODE = YUNIKORN + "requiredNode"
 _LABEL = "kubernetes.io/label/"
@@ -26,6 +29,9 @@ class DumpedPods:
         self._classes = cache.priority_classes if cache else {}
         self._sizes: dict[tuple[tuple[str, int], ...], Amounts] = {}
         self._labels = pod_facts.LabelSets()
+        self._rules = PlacementRules(
+            dict.fromkeys(set(map(namespace_in, cache.pods if cache else ()))), notes
+        )
         self.running_placeholders: dict[str, Fields] = {}
 
     def size(self, resource: Mapping[str, int]) -> Amounts:
@@ -36,7 +42,6 @@ class DumpedPods:
 
     def allocation(self, entry: dumped.Entry, app: dumped.Application, node: str) -> Fields:
         fields, cached = self._pod(entry, app)
-        pod_facts.note_repelling(cached, fields["name"] or fields["id"], self._notes)
         fields["node"] = node
         fields["preempted"] = entry.preempted
         if cached.deletion_timestamp:
@@ -44,14 +49,15 @@ class DumpedPods:
         if cached.status:
             fields["checkpointed"] = pod_facts.start_time(cached.status, fields["name"] or fields["id"])
         fields["pinned"] = bool(entry.allocation_tags.get(_REQUIRED_NODE))
+        if (cached.node_selector or cached.affinity) and not fields["pinned"]:
+            fields |= self._rules.for_nodes(cached, title_of(entry))
         if entry.placeholder:
             self.running_placeholders[entry.allocation_key] = fields
         return fields
 
     def ask(self, entry: dumped.Entry, app: dumped.Application) -> Fields:
         fields, cached = self._pod(entry, app)
-        with at(f"pod {title_of(entry)}"):
-            fields |= pod_facts.node_rules(cached)
+        fields |= self._rules.for_nodes(cached, title_of(entry)) | {"warnings": ()}
         fields["may_preempt"] = cached.preemption_policy != "Never"
         fields["triggered_preemption"] = entry.triggered_preemption
         fields["allocation_log"] = [
@@ -61,6 +67,26 @@ class DumpedPods:
         if required := entry.required_node_id or str(entry.allocation_tags.get(_REQUIRED_NODE, "")):
             fields |= pod_facts.requiring(required, self._nodes, title_of(entry), self._notes)
         return fields
+
+    def foreign(self, known: Container[str]) -> dict[str, list[Fields]]:
+        """By node, the pods in the shim's cache that run there, other than the `known` ones."""
+        found: dict[str, list[Fields]] = defaultdict(list)
+        for title, pod in self._cache.pods.items() if self._cache else ():
+            if (
+                pod.uid
+                and pod.uid not in known
+                and pod.node_name
+                and not (pod.status and pod.status.finished)
+            ):
+                found[pod.node_name].append(
+                    {
+                        "name": title,
+                        "labels": self._labels.of(pod.labels),
+                        "constraints": self._rules.between_pods(pod, pod.labels, title),
+                        "terminating": bool(pod.deletion_timestamp),
+                    }
+                )
+        return found
 
     def _pod(self, entry: dumped.Entry, app: dumped.Application) -> tuple[Fields, dumped.CachedPod]:
         """What allocations and asks share, and the shim's view of the pod."""
@@ -94,6 +120,8 @@ class DumpedPods:
                 self._notes,
             ),
         }
+        if cached.affinity or cached.topology_spread_constraints:
+            fields["constraints"] = self._rules.between_pods(cached, labels, title_of(entry))
         if entry.task_group_name:
             fields |= {"task_group": entry.task_group_name, "placeholder": entry.placeholder}
         if (created := _created(entry)) == UNSTATED:

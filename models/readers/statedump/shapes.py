@@ -149,6 +149,7 @@ class ClusterInfo(Shape):
 
 class CachedPod(NodeChoice):
     uid: str = ""
+    node_name: str = ""
     labels: Texts = {}
     annotations: Texts = {}
     priority_class_name: str = ""

@@ -12,13 +12,14 @@ from preemption_planner.models.plan import Fault, Plan, Verdict
 from preemption_planner.models.policy.questions import asks_of
 from preemption_planner.models.rule_names import Rule
 from preemption_planner.models.text import listed
-from preemption_planner.rules.cost import CostFunction
+from preemption_planner.rules.cost import DISPLACED, CostFunction
 
 _COUNTED = {
     "over_budget": "pod{} beyond a disruption budget",
     "opt_out": "opted-out pod{}",
     "originators": "originator{}",
     "won_by_preemption": "winner{} of an earlier preemption",
+    "displaced": "pod{} with nowhere to restart",
     "victims": "pod{}",
 }
 
@@ -72,6 +73,9 @@ class LostComparison:
         return CostFunction(self.state, self.optimal.objective, soft_budgets=soft)
 
     def _figure(self, level: str, pods: Sequence[Allocation]) -> float:
+        for plan, own in ((self.heuristic, self.victims), (self.optimal, self.best)):
+            if level == DISPLACED and pods is own:
+                return plan.cost.displaced
         row_of = self.state.table.row_of
         return float(self._cost_function.figure(level, [row_of[pod.id] for pod in pods if pod.id in row_of]))
 

@@ -6,7 +6,8 @@ from preemption_planner.comparison.causes.needs import Need, needless, needs_of
 from preemption_planner.models.amounts import counted
 from preemption_planner.models.plan import Cause
 from preemption_planner.models.policy.overcommit import node_excess, queue_excess
-from preemption_planner.models.rule_names import Rule
+from preemption_planner.models.policy.placement.filters import conditions_of
+from preemption_planner.models.rule_names import BETWEEN_PODS, Rule
 
 
 def plain_cause(loss: LostComparison) -> Cause:
@@ -17,7 +18,7 @@ def plain_cause(loss: LostComparison) -> Cause:
         reason = f" ({heuristic.reason})" if heuristic.reason else ""
         return Plain.GAVE_UP.because(f"gave up{reason}, but {loss.best_plan()}")
     if loss.verdict == "short":
-        fault = loss.fault(Rule.ROOM, Rule.QUEUE_MAX)
+        fault = loss.fault(Rule.ROOM, Rule.QUEUE_MAX, *BETWEEN_PODS)
         left = fault.message if fault else "no ask can start"
         return Plain.TOO_FEW_VICTIMS.because(f"stopped after {counted(len(loss.victims), 'victim')}; {left}")
     if loss.faults:
@@ -26,13 +27,17 @@ def plain_cause(loss: LostComparison) -> Cause:
 
 
 def _needs(loss: LostComparison) -> list[Need] | None:
-    """None where they cannot be stated apart: for many asks, and under a user's share."""
+    """None where they cannot be stated apart: for many asks, under a user's share, and with conditions."""
     state, question = loss.state, loss.heuristic.question
     if question.node is not None:
         return [Need(question.node, True, node_excess(state, state.node_number[question.node]))]
     if question.queue is not None:
         return [Need(question.queue, False, queue_excess(state, question.queue))]
-    if len(loss.asks) != 1 or state.tree[loss.asks[0].queue].user_sharing:
+    if (
+        len(loss.asks) != 1
+        or state.tree[loss.asks[0].queue].user_sharing
+        or conditions_of(state, loss.asks[0])
+    ):
         return None
     node = loss.heuristic.placements.get(loss.asks[0].id)
     return None if node is None else needs_of(state, loss.asks[0], node)

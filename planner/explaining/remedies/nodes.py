@@ -10,6 +10,7 @@ from preemption_planner.models.amounts import counted, describe_size, lacking, t
 from preemption_planner.models.constraints import AffinityTerm, Requirement
 from preemption_planner.models.edits import Edit
 from preemption_planner.models.entries import Ask, Node
+from preemption_planner.models.index.selectors import constraints_of
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.policy.overcommit import node_excess
 from preemption_planner.rules.problem import lacking_on
@@ -73,12 +74,18 @@ def _labels_for(ask: Ask) -> dict[str, str] | None:
     return None
 
 
+def _host_label(ask: Ask, name: str) -> dict[str, str]:
+    return (
+        {HOSTNAME: name} if any(term.topology_key == HOSTNAME for term in constraints_of(ask).spread) else {}
+    )
+
+
 def _adding(state: ClusterState, asks: Sequence[Ask]) -> Adjustment:
     """A node for each pod, largest first; the value is how many of them are added."""
     ordered = sorted(asks, key=lambda ask: sorted(ask.resources.items()), reverse=True)
     names = (name for number in count(1) if (name := f"new-node-{number}") not in state.node_number)
     nodes = [
-        Node(id=name, capacity=ask.resources, labels=_labels_for(ask) or {})
+        Node(id=name, capacity=ask.resources, labels=(_labels_for(ask) or {}) | _host_label(ask, name))
         for name, ask in zip(islice(names, len(asks)), ordered, strict=True)
     ]
     edits = [

@@ -28,6 +28,13 @@ from preemption_planner.models.times import human_duration
 HIGHEST_PRIORITY = 10**9
 # A pod that is shrunk by more than this factor is another job.
 MOST_SHRINKING = 8
+_CONSTRAINTS = {
+    "spread": "topology spread",
+    "anti_affinity": "pod anti-affinity",
+    "affinity": "pod affinity",
+    "host_ports": "host ports",
+    "volumes": "volumes",
+}
 
 
 def for_asks(state: ClusterState, asks: Sequence[Ask]) -> Iterator[Adjustment]:
@@ -54,6 +61,11 @@ def for_asks(state: ClusterState, asks: Sequence[Ask]) -> Iterator[Adjustment]:
         yield switch(Family.SELECTOR, f"drop the node selector of {it}", "asks", names, ["node_selector"], {})
     if any(ask.node_affinity for ask in asks):
         yield switch(Family.SELECTOR, f"drop the node affinity of {it}", "asks", names, ["node_affinity"], [])
+    for field, words in _CONSTRAINTS.items():
+        if having := [ask.id for ask in asks if getattr(ask.constraints, field, ())]:
+            yield switch(
+                Family.SELECTOR, f"drop the {words} of {it}", "asks", having, ["constraints", field], []
+            )
     repelling = np.flatnonzero(
         ~np.logical_and.reduce([state.node_index.tolerated(ask) for ask in asks])
     ).tolist()

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from ortools.sat.python import cp_model
 
-from preemption_planner.rules.cost import FRACTIONAL, CostFunction
+from preemption_planner.rules.cost import DISPLACED, FRACTIONAL, CostFunction
 from preemption_planner.solver.cpsat.lexicographic import Level, Term, exact_sum, weighted
 
 # Lost work only breaks ties at this resolution.
@@ -25,13 +25,20 @@ class VictimClass:
 def cost_signature(cost_function: CostFunction, levels: Sequence[str], rows: Sequence[int]) -> Hashable:
     """Equal for units that are interchangeable on these levels."""
     first = cost_function.state.table.rows[rows[0]]
-    return tuple(first.app if level == "apps" else cost_function.figure(level, rows) for level in levels)
+    own = {"apps": first.app, DISPLACED: first.id}
+    return tuple(own.get(level) or cost_function.figure(level, rows) for level in levels)
 
 
 def cost_levels(
-    model: cp_model.CpModel, cost_function: CostFunction, name: str, victim_classes: Sequence[VictimClass]
+    model: cp_model.CpModel,
+    cost_function: CostFunction,
+    name: str,
+    victim_classes: Sequence[VictimClass],
+    displaced: Level | None = None,
 ) -> list[Level]:
-    """One named level. Only a fractional one may need more than one expression."""
+    """One named level. Only a fractional one may need several expressions. `displaced` replaces its bound."""
+    if name == DISPLACED and displaced:
+        return [displaced]
     terms = [victim_class.count for victim_class in victim_classes]
     if name == "over_budget":
         return [_over_budget(model, cost_function, victim_classes)]

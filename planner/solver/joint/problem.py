@@ -12,9 +12,12 @@ from preemption_planner.models.amounts import total
 from preemption_planner.models.decision import Decision
 from preemption_planner.models.entries import Ask
 from preemption_planner.models.index.arrays import Mask, summed
+from preemption_planner.models.index.cache import Cache, cached
+from preemption_planner.models.index.selectors import Selector
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.plan import Objective, Status
 from preemption_planner.models.policy.application_limits import ApplicationLimit, limits_to_start, slots_left
+from preemption_planner.models.policy.placement.conditions import Affinity, Condition, Conflict, Spread
 from preemption_planner.models.policy.scope import cancelled_by, kept_off_by, ranks_of
 from preemption_planner.models.policy.shares import sharing_of
 from preemption_planner.models.question import Question
@@ -25,6 +28,7 @@ from preemption_planner.rules.eligibility import AskEligibility
 from preemption_planner.rules.floors import Floor
 from preemption_planner.rules.problem import whole_gangs
 from preemption_planner.rules.registry import RULES, joint_key
+from preemption_planner.solver.restarts import true_key
 
 REQUIRED = "required"
 
@@ -50,6 +54,23 @@ class AskClass:
         self.applications = len({ask.app for ask in asks})
         self.sharing = sharing_of(joint.state, self.ask)
         self.rank = 0
+
+    @property
+    def conditions(self) -> Sequence[Condition]:
+        return self.eligibility.conditions
+
+    @property
+    def conflicts(self) -> list[Condition]:
+        """It is a preempting ask wherever one of these has members, and they must be its own candidates."""
+        return [condition for condition in self.conditions if isinstance(condition, Conflict)]
+
+    def obstacles(self, nodes: Mask, conditions: Iterable[Condition]) -> Mask:
+        """The rows that could be in its way on one of these nodes, if it may evict beyond its own."""
+        rows = np.zeros(len(self.joint.state.table), np.bool_)
+        for each in () if self.ask.required_node else conditions:
+            near = np.isin(each.domain[each.nodes], each.domain[nodes]) & each.may_be_relieved
+            rows[each.rows[near & (each.rows >= 0)]] = True
+        return rows
 
     @property
     def urgency(self) -> tuple[bool, int]:
@@ -109,6 +130,12 @@ class AskClass:
             if demand.rule is Rule.QUEUE_MAX:
                 freeable = state.table.size(demand.kind)[self.permitted & demand.scope(state)].sum()
                 allowed &= freeable >= demand.amount
+        for condition in self.conditions:
+            # Other asks can draw it to a node, or even out a skew.
+            if not (isinstance(condition, Affinity | Spread) and joint.any_ask(condition.selector)):
+                allowed &= condition.could_hold(
+                    self.permitted if isinstance(condition, Conflict) else state.present & joint.may_evict
+                )
         return allowed
 
     def in_the_way(self, node: str) -> list[Ask]:
@@ -132,6 +159,7 @@ class JointProblem:
         self.state, self.asks, self.objective = state, asks, objective
         self.spared, self.waived, self.may_evict = spared, waived, may_evict
         self._masks: dict[bytes, Mask] = {}
+        self.cache: Cache = {}
         self.question = Question(asks=tuple(ask.id for ask in asks))
         self.cost_function = CostFunction(
             state, objective, soft_budgets=any(ask.required_node for ask in asks)
@@ -161,6 +189,10 @@ class JointProblem:
             REQUIRED,
             *sorted({ask_class.rank for ask_class in self.classes}, reverse=True),
         ]
+
+    @cached(4096)
+    def any_ask(self, selector: Selector) -> bool:
+        return any(selector(each.ask) for each in self.classes)
 
     def shared(self, mask: Mask) -> Mask:
         """One array for equal masks: thousands of classes have few distinct ones."""
@@ -239,7 +271,11 @@ class JointProblem:
         return (*hopeless, *padded(self.cost_function.levels, ()))
 
     def key(self, assignment: Assignment) -> Key:
-        return (*self.unplaced(assignment.placements), *self.cost_function.key(assignment.rows))
+        return (*self.unplaced(assignment.placements), *self._cost(assignment))
+
+    @cached(8, key=lambda self, plan: (self, (plan.rows, *plan.placements.items())))
+    def _cost(self, assignment: Assignment) -> Key:
+        return true_key(self.cost_function, assignment.rows, assignment.placements, self.class_of)
 
     def tie_key(self, assignment: Assignment) -> Key:
         return (*self.cost_function.tie_key(assignment.rows), len(self.decision(assignment).cancelled))

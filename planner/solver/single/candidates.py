@@ -12,6 +12,7 @@ from preemption_planner.rules.floors import floors_by_depth
 from preemption_planner.rules.problem import Problem
 from preemption_planner.solver.deadline import Deadline
 from preemption_planner.solver.single.bounds import MARGIN, Relaxation
+from preemption_planner.solver.single.conditions import given_to, local_need, remote_bounds
 
 # Sites are padded to one width to be bounded together; this caps the padded size.
 BLOCK_SLOTS = 200_000
@@ -28,6 +29,7 @@ class _Entries:
         self.rows = state.by_node(problem.evictable) if problem.kinds else np.zeros(0, np.int64)
         node, self.units = state.node[self.rows], problem.unit[self.rows]
         self.gives = [state.table.size(kind)[self.rows] for kind in problem.kinds]
+        self.gives += [given_to(problem, condition)[self.rows] for condition in problem.conditions]
         if problem.has_gangs:
             keys, entry = np.unique(node * len(state.table) + self.units, return_inverse=True)
             node, self.units = np.divmod(keys, len(state.table))
@@ -50,19 +52,26 @@ class _Entries:
         return self.by_node(operation, self.gives[column] * among() if flags else self.gives[column])
 
 
-@cached(16, key=lambda p: (p.state, (np.packbits(p.evictable).tobytes(), *p.kinds, p.has_gangs)))
+@cached(
+    16, key=lambda p: (p.state, (np.packbits(p.evictable).tobytes(), *p.kinds, p.has_gangs, *p.conditions))
+)
 def _entries_of(problem: Problem) -> _Entries:
     return _Entries(problem)
 
 
 class NodeCandidates:
-    """A problem's entries by site: those of a site run from `starts[site]` to `ends[site]`."""
+    """A problem's entries by site: those of a site run from `starts[site]` to `ends[site]`.
+
+    `need` and `gives` have a column for each of the problem's types, and then one for each condition.
+    """
 
     def __init__(self, problem: Problem, cost_function: CostFunction) -> None:
         self.problem, self.cost_function, self._entries = problem, cost_function, _entries_of(problem)
         self.units, self.gives, starts = self._entries.units, self._entries.gives, self._entries.starts
         self.starts, self.ends = starts[:-1][problem.nodes], starts[1:][problem.nodes]
+        self.need = np.column_stack([problem.need, *(local_need(problem, c) for c in problem.conditions)])
         self._weights: dict[str, Floats] = {}
+        self.cache: Cache = {}
         self._among: dict[tuple[str, ...], Mask] = {}
 
     def weight(self, level: str) -> Floats:
@@ -79,7 +88,7 @@ class NodeCandidates:
     def _unflagged(self, operation: np.ufunc, flags: tuple[str, ...]) -> Iterator[tuple[Ints, Ints]]:
         """For each type that is lacking: by site, a figure of the entries without these flags; the need."""
         among = partial(self._without, flags)
-        for column, need in enumerate(self.problem.need.T):
+        for column, need in enumerate(self.need.T):
             if need.any():
                 yield self._entries.unflagged(operation, column, flags, among)[self.problem.nodes], need
 
@@ -113,7 +122,11 @@ class NodeCandidates:
                     bounds[:, number] = np.maximum(
                         bounds[:, number], clean * -(-need // np.maximum(largest, 1))
                     )
-        return bounds
+        return bounds + self._remote(levels)
+
+    @cached(4)
+    def _remote(self, levels: tuple[str, ...]) -> Floats:
+        return remote_bounds(self.problem, self.cost_function, levels)
 
     def blocks(self, sites: Ints) -> Iterator[tuple[Ints, Ints, Relaxation]]:
         """Sites of like width, as: their positions in `sites`, their units by slot, their relaxation."""
@@ -124,7 +137,7 @@ class NodeCandidates:
             block, order = np.split(order, [max(1, BLOCK_SLOTS // width)])
             filled = np.arange(width) < widths[block, None]
             entries = np.where(filled, self.starts[sites[block], None] + np.arange(width), 0)
-            need = self.problem.need[sites[block]]
+            need = self.need[sites[block]]
             amounts = np.stack([column[entries] * filled for column in self.gives], axis=2)
             gives = np.minimum(amounts, need[:, None, :]) / np.maximum(need, 1)[:, None, :]
             yield block, self.units[entries], Relaxation(gives, need > 0, filled)
@@ -142,7 +155,7 @@ class NodeCandidates:
             relaxation.rounds, relaxation.deadline = rounds, deadline
 
             found[block] = relaxation.bounds({level: self.weight(level)[units] for level in levels})
-        return found
+        return found + self._remote(tuple(levels))[sites]
 
     @cached_property
     def anywhere(self) -> tuple[Ints, Ints]:

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from preemption_planner.rules.cost import Key
+from preemption_planner.rules.cost import DISPLACED, Key
 from preemption_planner.solver.cpsat.lexicographic import Term, exact_sum, minimise
 from preemption_planner.solver.deadline import Deadline
 from preemption_planner.solver.single.candidates import NodeCandidates
@@ -21,13 +21,16 @@ def closest(
     candidates: NodeCandidates, limits: Mapping[str, int], deadline: Deadline
 ) -> tuple[list[int], bool]:
     """The units, and whether they are proven. Each type's excess counts as a fraction of its limit."""
-    problem, cover = candidates.problem, cover_of(candidates, 0)
+    problem, cover = (
+        candidates.problem,
+        cover_of(candidates, 0, exact=DISPLACED in candidates.cost_function.levels),
+    )
     kinds = [*problem.kinds, *(demand.kind for demand in problem.demands)]
     # Against a limit of zero, each unit of excess counts as a whole.
     weights = [Fraction(1, max(1, limits.get(kind, 0))) for kind in kinds]
 
     def rank(units: list[int]) -> tuple[Fraction, Key]:
-        return _excess(cover, units, weights), cover.key(units)
+        return _excess(cover, units, weights), cover.plan_key(units) or ()
 
     if len(cover.units) > LONG_COVER:
         if deadline.expired:
@@ -51,7 +54,7 @@ def closest(
     built.start_from(start)
     solved = minimise(built.model, levels, deadline)
     found = [units for units in (built.chosen(solved), start) if units is not None]
-    return min(found, key=rank), solved.finished
+    return min(found, key=rank), solved.finished and (not built.restarts or built.restarts.is_whole)
 
 
 def _most_useful(cover: Cover, weights: list[Fraction]) -> list[int]:

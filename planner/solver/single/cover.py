@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from preemption_planner.models.index.arrays import Floats, Ints
-from preemption_planner.rules.cost import FRACTIONAL, Key
+from preemption_planner.models.index.arrays import Floats, Ints, summed
+from preemption_planner.rules.cost import DISPLACED, FRACTIONAL, Key
 from preemption_planner.solver.deadline import Deadline
+from preemption_planner.solver.restarts import true_key
 from preemption_planner.solver.single.bounds import Relaxation
 from preemption_planner.solver.single.candidates import NodeCandidates
+from preemption_planner.solver.single.conditions import units_of_members
 
 
 @dataclass(frozen=True)
@@ -23,13 +25,19 @@ class Aggregate:
 
 @dataclass(frozen=True)
 class Cover:
-    """`units` are in tie-break order. `gives` is by unit and row, capped at the row's need."""
+    """`units` are in tie-break order. `gives` is by unit and row, capped at the row's need.
+
+    With conditions, or with the objective `displaced`, covering the rows is only a relaxation. A cover
+    that `is_exact` has every unit that could matter, and its model has the rest of the problem too.
+    """
 
     candidates: NodeCandidates
+    site: int
     units: Ints
     gives: Ints
     need: Ints
     aggregates: Sequence[Aggregate] = ()
+    is_exact: bool = False
 
     def weight(self, level: str) -> Floats:
         return self.candidates.weight(level)[self.units]
@@ -39,6 +47,28 @@ class Cover:
 
     def key(self, units: Sequence[int]) -> Key:
         return self.candidates.cost_function.key(self.candidates.problem.rows(units))
+
+    @property
+    def is_relaxed(self) -> bool:
+        return bool(self.candidates.problem.conditions) or DISPLACED in self.candidates.cost_function.levels
+
+    @property
+    def placement(self) -> dict[str, int]:
+        problem = self.candidates.problem
+        return {problem.ask.id: int(problem.nodes[self.site])} if problem.has_ask else {}
+
+    def plan_key(self, units: Sequence[int]) -> Key | None:
+        """What units that cover the rows really cost, or None if they break a condition."""
+        problem, rows = self.candidates.problem, self.candidates.problem.rows(units)
+        if not problem.meets_conditions(self.site, rows):
+            return None
+        return true_key(self.candidates.cost_function, rows, self.placement, self.placement)
+
+    def harmless(self) -> "Cover":
+        """Without the units that a condition may rely on."""
+        problem, node = self.candidates.problem, int(self.candidates.problem.nodes[self.site])
+        rows = np.concatenate([each.rows[each.relied_on(node)] for each in problem.conditions])
+        return self.only(np.flatnonzero(~np.isin(self.units, problem.unit[rows[rows >= 0]])))
 
     def bound(self, rounds: int, deadline: Deadline) -> tuple[Key, Floats | None]:
         """A lower bound, and the weighting of the rows that gave it."""
@@ -82,22 +112,33 @@ class Cover:
         return replace(self.only(np.sort(np.concatenate(kept))), aggregates=aggregates)
 
 
-def cover_of(candidates: NodeCandidates, site: int | None) -> Cover:
-    """A site's cover, demands included. With no site, the demands alone."""
-    problem = candidates.problem
-    entries = slice(0, 0) if site is None else slice(candidates.starts[site], candidates.ends[site])
-    on_node = np.zeros(len(problem.kinds), np.int64) if site is None else problem.need[site]
+def cover_of(candidates: NodeCandidates, site: int, *, exact: bool = False) -> Cover:
+    """A site's cover: rows for its node, for the demands and for the conditions."""
+    problem, node = candidates.problem, int(candidates.problem.nodes[site])
+    entries, kinds = slice(candidates.starts[site], candidates.ends[site]), len(problem.kinds)
     local, (remote, remote_gives) = candidates.units[entries], candidates.anywhere
     units = np.concatenate([remote, local[~np.isin(local, remote)]]) if len(remote) else local
-    need = np.array([*on_node.tolist(), *(demand.amount for demand in problem.demands)], np.int64)
+    conditions = [each for each in problem.conditions if exact or each.need[node]]
+    helpers = [units_of_members(problem, each, each.in_the_way(node)) for each in conditions]
+    if helpers:
+        units = np.concatenate([units, np.setdiff1d(np.concatenate(helpers), units)])
+    demanded = [*(demand.amount for demand in problem.demands), *(each.need[node] for each in conditions)]
+    need = np.array([*problem.need[site].tolist(), *demanded], np.int64)
     gives = np.zeros((len(units), len(need)), np.int64)
-    gives[: len(remote), len(on_node) :] = remote_gives
+    gives[: len(remote), kinds : kinds + len(problem.demands)] = remote_gives
     by_number = np.argsort(units, kind="stable")
     slots = by_number[np.searchsorted(units, local, sorter=by_number)]
-    for row, column in enumerate(candidates.gives):
+    for row, column in enumerate(candidates.gives[:kinds]):
         gives[slots, row] = column[entries]
+    for row, each in enumerate(conditions, -len(conditions)):
+        members = each.in_the_way(node) & each.among(problem.helpful)
+        slots = by_number[np.searchsorted(units, problem.unit[each.rows[members]], sorter=by_number)]
+        gives[:, row] = summed(slots, each.gives[members], len(units))
     gives = np.minimum(gives, need)[:, need > 0]
-    useful = np.flatnonzero(gives.any(axis=1))
+    is_useful = gives.any(axis=1)
+    if exact and helpers:
+        is_useful |= np.isin(units, np.concatenate(helpers))
+    useful = np.flatnonzero(is_useful)
     ties = [candidates.weight(level)[units[useful]] for level in ("age", "top_priority")]
     kept = useful[np.lexsort([units[useful], *ties])]
-    return Cover(candidates, units[kept], gives[kept], need[need > 0])
+    return Cover(candidates, site, units[kept], gives[kept], need[need > 0], is_exact=exact)

@@ -6,7 +6,7 @@ import numpy as np
 
 from preemption_planner.models.index.arrays import Floats
 from preemption_planner.models.rule_names import Rule
-from preemption_planner.rules.cost import FLAGS, FRACTIONAL
+from preemption_planner.rules.cost import DISPLACED, FLAGS, FRACTIONAL
 from preemption_planner.rules.floors import Floor, FloorUsage
 from preemption_planner.solver.single.cover import Cover
 
@@ -50,7 +50,7 @@ def _tiers(cover: Cover) -> Floats:
     """Equal for units of one kind, and lower for a cheaper kind."""
     tier = np.zeros(len(cover.units))
     for level in cover.candidates.cost_function.levels:
-        if level in FLAGS:
+        if level in FLAGS or level == DISPLACED:
             tier = tier * 64 + np.minimum(cover.weight(level), 63)
         elif level == "top_priority":
             tier = tier * 2**33 + cover.weight(level)

@@ -7,10 +7,14 @@ from itertools import takewhile
 
 from ortools.sat.python import cp_model
 
-from preemption_planner.rules.cost import FRACTIONAL, Key, padded
+from preemption_planner.rules.cost import DISPLACED, FRACTIONAL, Key, padded
 from preemption_planner.rules.floors import Floor, FloorUsage
+from preemption_planner.rules.problem import Problem
 from preemption_planner.solver.cpsat.lexicographic import Level, Solved, Term, hint, minimise, weighted
+from preemption_planner.solver.cpsat.logic import Logic
 from preemption_planner.solver.cpsat.objective import VictimClass, cost_levels, cost_signature
+from preemption_planner.solver.cpsat.placement import PlacementModel, Shift, departures
+from preemption_planner.solver.cpsat.restarts import RestartModel
 from preemption_planner.solver.deadline import Deadline
 from preemption_planner.solver.single.cover import Cover
 
@@ -35,13 +39,16 @@ def scaled(terms: Sequence[Term], amounts: Sequence[int]) -> tuple[Level, int]:
 
 class CoverModel:
     def __init__(self, cover: Cover, levels: Sequence[str], deadline: Deadline) -> None:
-        self.cover, self.levels, self.model = cover, levels, cp_model.CpModel()
+        self.cover, self.levels, self.logic = cover, levels, Logic()
+        self.model = self.logic.model
         problem, cost_function = cover.candidates.problem, cover.candidates.cost_function
         alike: dict[tuple[tuple[int, ...], tuple[FloorUsage, ...], Hashable], list[int]] = {}
         for number, (unit, gives) in enumerate(zip(cover.units.tolist(), cover.gives.tolist(), strict=True)):
             if number % 512 == 511 and deadline.left < SECONDS_PER_UNIT * len(cover.units):
                 raise TimeoutError
             tag = cost_signature(cost_function, levels, problem.members(unit))
+            if cover.is_exact and problem.conditions:
+                tag = tag, _roles(problem, unit)
             alike.setdefault((tuple(gives), tuple(problem.usages(unit)), tag), []).append(unit)
         self.gives = [gives for gives, _, _ in alike] + [aggregate.gives for aggregate in cover.aggregates]
         groups = [
@@ -55,13 +62,23 @@ class CoverModel:
         for (_, usages, _), victim_class in zip(alike, self.victim_classes, strict=False):
             for usage in usages:
                 self.floors.setdefault(usage.floor, []).append((victim_class.count, usage))
+        self.restarts: RestartModel | None = None
+        if cover.is_exact:
+            self._add_the_rest()
+
+    def _add_the_rest(self) -> None:
+        problem, placement = self.cover.candidates.problem, self.cover.placement
+        arrivals = [Shift(problem.ask, node, self.logic.count(1, 1), 1) for node in placement.values()]
+        conditions = PlacementModel(self.logic, [*departures(problem.state, self.victim_classes), *arrivals])
+        for node in placement.values():
+            conditions.require(problem.conditions, node, True)
+        if DISPLACED in self.levels:
+            self.restarts = RestartModel(self.logic, problem.state, self.victim_classes, arrivals, placement)
 
     def _victim_class(self, units: list[int], gives: Sequence[int]) -> VictimClass:
         # More than would meet every row that they count towards is never needed.
-        useful = max(
-            -(-need // amount) for need, amount in zip(self.cover.need.tolist(), gives, strict=True) if amount
-        )
-        top = min(len(units), useful)
+        useful = (-(-need // n) for need, n in zip(self.cover.need.tolist(), gives, strict=True) if n)
+        top = len(units) if self.cover.is_exact else min(len(units), max(useful))
         return VictimClass(
             units,
             self.cover.candidates.problem.members(units[0]),
@@ -106,7 +123,13 @@ class CoverModel:
         return [
             part
             for name in self.levels
-            for part in cost_levels(self.model, cost_function, name, self.victim_classes)
+            for part in cost_levels(
+                self.model,
+                cost_function,
+                name,
+                self.victim_classes,
+                self.restarts.displaced if self.restarts else None,
+            )
         ]
 
     def start_from(self, units: Sequence[int]) -> None:
@@ -124,6 +147,13 @@ class CoverModel:
             for victim_class in self.victim_classes
             for unit in victim_class.units[: solved[victim_class.count.var]]
         ]
+
+
+def _roles(problem: Problem, unit: int) -> Hashable:
+    """Equal for units that the conditions cannot tell apart."""
+    state = problem.state
+    pods = ((state.table.rows[row], int(state.node[row])) for row in problem.members(unit))
+    return tuple(each.role(pod, node) for pod, node in pods for each in problem.conditions)
 
 
 def whole_levels(levels: Sequence[str]) -> int:
@@ -167,4 +197,5 @@ def solve_cover(
         built.start_from(start)
     solved = minimise(built.model, costs[settled:], deadline, work=work, ceiling=ceiling[settled:])
     least = padded(cost_function.levels, [*ceiling[:settled], *solved.floor][:whole])
-    return Attempt(built.chosen(solved), solved.finished, least)
+    is_whole = not built.restarts or built.restarts.is_whole
+    return Attempt(built.chosen(solved), solved.finished and is_whole, least)

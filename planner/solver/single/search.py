@@ -1,5 +1,6 @@
 """Bound every site, then solve them in order of bound until none can beat the best plan."""
 
+import copy
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -8,9 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from preemption_planner.models.index.arrays import Floats, Ints, Mask
-from preemption_planner.rules.cost import CostFunction, Key
+from preemption_planner.rules.cost import DISPLACED, CostFunction, Key
 from preemption_planner.rules.problem import NO_NODE, Problem
 from preemption_planner.solver.deadline import SECONDS_PER_POD, Deadline, progress
+from preemption_planner.solver.restarts import stuck_in
 from preemption_planner.solver.single.candidates import NodeCandidates
 from preemption_planner.solver.single.cover import Cover, cover_of
 from preemption_planner.solver.single.greedy import greedy
@@ -50,7 +52,12 @@ class Search:
     def __init__(
         self, problem: Problem, cost_function: CostFunction, deadline: Deadline, *, exact: bool = True
     ) -> None:
+        if DISPLACED in cost_function.levels and cost_function.stuck is None:
+            cost_function = copy.copy(cost_function)
+            cost_function.stuck = stuck_in(problem)
         self.problem, self.cost_function, self.deadline, self.exact = problem, cost_function, deadline, exact
+        # It is there only for its bound, and so takes every cover at face value.
+        self._is_auxiliary = False
         self.best: Choice | None = None
         self.candidates = NodeCandidates(problem, cost_function)
         self.possible = self.candidates.enough()
@@ -78,7 +85,7 @@ class Search:
     def run(self, *, patient: bool = True) -> "Search":
         """Without patience a site gets one slice of work, and few are tried once there is a plan."""
         self._is_patient = patient
-        if roomy := np.flatnonzero(self.possible & ~self.problem.need.any(axis=1)).tolist():
+        if roomy := self._roomy_sites():
             # No site can be cheaper than one that needs nothing freed on its node.
             self.possible[:] = self.unsettled[:] = False
             site = min(roomy, key=self._preference)
@@ -89,6 +96,14 @@ class Search:
         if self.exact and patient:
             self._sweep(math.inf)
         return self
+
+    def _roomy_sites(self) -> list[int]:
+        problem = self.problem
+        if problem.demands and (problem.conditions or DISPLACED in self.cost_function.levels):
+            # The node then has a say in which victims will do, or in what they cost.
+            return []
+        needs = [problem.need.any(axis=1), *(each.need[problem.nodes] > 0 for each in problem.conditions)]
+        return list(np.flatnonzero(self.possible & ~np.logical_or.reduce(needs)).tolist())
 
     @property
     def proven(self) -> bool:
@@ -175,8 +190,10 @@ class Search:
         """Every site must meet the demands, so what they alone cost bounds them all."""
         if not (self.cost_function.levels and self._is_patient):
             return
-        alone = replace(self.problem, nodes=np.array([NO_NODE]), kinds=(), need=np.zeros((1, 0), np.int64))
+        nowhere = replace(self.problem, nodes=np.array([NO_NODE]), need=np.zeros((1, 0), np.int64))
+        alone = replace(nowhere, kinds=(), conditions=())
         search = Search(alone, self.cost_function, self.deadline.part(0.5), exact=self.exact)
+        search._is_auxiliary = True
         search._sweep(FIRST_SLICE)
         if search.best is None and search.proven:
             self.unsettled[:] = False
@@ -187,10 +204,16 @@ class Search:
         self._visits += 1
         cover = cover_of(self.candidates, site)
         start = self._offer(site, cover, greedy(cover))
+        if (
+            start
+            and self.problem.conditions
+            and not self.problem.meets_conditions(site, self.problem.rows(start))
+        ):
+            self._offer(site, cover, greedy(cover.harmless()))
         if not self._can_win(tuple(self.bounds[site].tolist())):
             return
         long = len(cover.units) > LONG_COVER
-        if not self.grade[site] or self.problem.demands:
+        if not self.grade[site] or self.problem.demands or self.problem.conditions:
             bound, direction = cover.bound(
                 rounds=40 if long and self._is_patient else 0, deadline=self.deadline
             )
@@ -228,7 +251,10 @@ class Search:
         return list(self.best.units) if self.best and self.best.site == site else []
 
     def _offer(self, site: int, cover: Cover, units: list[int] | None) -> list[int]:
-        if units is not None and self._can_win(key := cover.key(units)):
+        key = None if units is None else cover.key(units)
+        if units is not None and cover.is_relaxed and not self._is_auxiliary and self._can_win(key or ()):
+            key = cover.plan_key(units)
+        if units is not None and key is not None and self._can_win(key):
             self.best = Choice(site, units, key)
             self.deadline = self._whole_deadline.less(SECONDS_PER_POD * len(units))
             if self._is_patient and self.exact and key and len(units) > FEW_SITES:
@@ -254,8 +280,23 @@ class Search:
                 return True
             if not finished:
                 break
+            if not short.aggregates:
+                return self._solve_exactly(site, work)
             width *= 8
         return False
+
+    def _solve_exactly(self, site: int, work: float) -> bool:
+        """For a site whose cheapest cover breaks a condition, or displaces more than its bound."""
+        cover, beat = cover_of(self.candidates, site, exact=True), self.best.key if self.best else None
+        attempt = solve_cover(
+            cover, self.deadline, bound=tuple(self.bounds[site].tolist()), beat=beat, work=work
+        )
+        self._offer(site, cover, attempt.units)
+        return attempt.finished and (
+            attempt.units is None
+            or not self._can_win(attempt.bound)
+            or DISPLACED not in self.cost_function.levels
+        )
 
     def _attempt(
         self, site: int, cover: Cover, start: list[int], work: float, *, relaxed: bool

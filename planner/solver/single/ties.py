@@ -5,7 +5,7 @@ This is a preference and no part of the proof, so the effort is capped: by count
 
 import math
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import combinations
 
 import numpy as np
@@ -58,8 +58,13 @@ def break_ties(search: Search, best: Choice) -> Choice:
             units = solve_cover(
                 cover, search.deadline, bound=best.key, beat=best.key, work=WORK, start=start, ties=True
             ).units
-        if units is not None:
-            best = min(best, Choice(site, units, cover.key(units)), key=rank)
+        if units is not None and cover.is_relaxed and cover.plan_key(units) != cover.key(units):
+            cover = cover_of(search.candidates, site, exact=True)
+            allowance -= len(cover.units)
+            tied = partial(solve_cover, bound=best.key, beat=best.key, work=WORK, ties=True)
+            units = tied(cover, search.deadline).units if len(cover.units) <= LONG_COVER else None
+        if units is not None and (key := cover.plan_key(units)) is not None:
+            best = min(best, Choice(site, units, key), key=rank)
     return best
 
 

@@ -6,6 +6,7 @@ from preemption_planner.comparison.causes.lost_comparison import LostComparison
 from preemption_planner.comparison.causes.names import Quirk
 from preemption_planner.comparison.causes.yunikorn.blind_spots import gang_mates, shared_leaf, unknown_rule
 from preemption_planner.comparison.causes.yunikorn.excess import why_dearer
+from preemption_planner.comparison.causes.yunikorn.filters import filter_cause
 from preemption_planner.comparison.causes.yunikorn.illegal import why_illegal
 from preemption_planner.comparison.causes.yunikorn.many_asks import many_asks_cause
 from preemption_planner.comparison.causes.yunikorn.missed import (
@@ -54,6 +55,8 @@ def yunikorn_cause(loss: LostComparison) -> Cause | None:
     if cycle := decision.step(Cycle):
         return many_asks_cause(loss, cycle)
     ask = loss.asks[0]
+    if cause := filter_cause(loss, ask):
+        return cause
     if ask.required_node:
         return required_node_cause(loss, ask, ask.required_node)
     return _queue_preemption_cause(loss, ask)

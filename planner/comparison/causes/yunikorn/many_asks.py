@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from preemption_planner.comparison.causes.lost_comparison import LostComparison
 from preemption_planner.comparison.causes.names import Quirk
 from preemption_planner.comparison.causes.yunikorn.blind_spots import shared_leaf, unknown_cost
+from preemption_planner.comparison.causes.yunikorn.filters import filtered_out, still_filtered
 from preemption_planner.comparison.causes.yunikorn.illegal import why_illegal
 from preemption_planner.comparison.causes.yunikorn.missed import why_it_gave_up
 from preemption_planner.comparison.causes.yunikorn.one_node import why_no_room
@@ -40,8 +41,10 @@ def _faults(loss: LostComparison, cycle: Cycle) -> Iterator[tuple[Pod, Cause | N
     state, started = loss.state.copy(), cycle.started()
     for move in cycle.moves:
         attempt = move.decision.step(Attempt) if move.decision else None
-        if attempt and loss.verdict == "short" and move.pod.id not in started:
-            yield move.pod, why_too_little(state, attempt)
+        if move.decision and loss.verdict == "short" and move.pod.id not in started:
+            yield move.pod, why_too_little(state, attempt) if attempt else None
+            if move.pod.id in move.decision.placements:
+                yield move.pod, still_filtered(state, state.asks[move.pod.id], move.decision)
         elif attempt and loss.verdict == "illegal":
             yield move.pod, why_illegal(state, attempt)
         move.apply(state)
@@ -54,6 +57,8 @@ def _turned_away(loss: LostComparison, state: ClusterState, ask: Ask, decision: 
     node = loss.optimal.placements[ask.id]
     if decision.status != "blocked":
         return None
+    if cause := filtered_out(state, ask, node, decision.step(Attempt)):
+        return cause
     if ask.required_node:
         return why_no_room(state, ask, node, decision)
     if not (attempt := decision.step(Attempt)):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from preemption_planner.models.rule_names import Rule
 from preemption_planner.rules.constraints import Quota
 from preemption_planner.solver.cpsat.logic import Literal, negated
+from preemption_planner.solver.cpsat.placement import PlacementModel, departures
 from preemption_planner.solver.joint.applications import limit_applications
 from preemption_planner.solver.joint.exact.variables import Eviction, Placement, Variables, asked, freed
 
@@ -18,6 +19,15 @@ def constrain_whole_plan(v: Variables) -> None:
     for quota, bound in v.bound_by.items():
         _quota(v, quota, bound)
     _reservations(v)
+    _between_pods(v)
+
+
+def _between_pods(v: Variables) -> None:
+    if constrained := [place for place in v.places if place.ask_class.conditions]:
+        model = PlacementModel(v.logic, [*departures(v.state, v.victim_classes), *v.arrivals])
+        for place in constrained:
+            v.deadline.check()
+            model.require(place.ask_class.conditions, place.node, v.logic.flag([place.placed]))
 
 
 def _asks_for(v: Variables, places: Sequence[Placement], name: str) -> Literal:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from preemption_planner.models.index.queue_tree import ROOT
 from preemption_planner.models.policy.scope import may_cancel
-from preemption_planner.rules.cost import Key, padded
+from preemption_planner.rules.cost import DISPLACED, Key, padded
 from preemption_planner.rules.problem import NO_NODE
 from preemption_planner.solver.cpsat.lexicographic import Level, minimise
 from preemption_planner.solver.cpsat.objective import cost_levels
+from preemption_planner.solver.cpsat.restarts import RestartModel
 from preemption_planner.solver.deadline import Deadline
 from preemption_planner.solver.joint.exact.capacity import constrain_whole_plan
 from preemption_planner.solver.joint.exact.rights import RightsModel
@@ -61,6 +62,9 @@ def improve(
         v = Variables(joint, scope, cost_function.levels + (cost_function.ties if ties else ()), deadline)
         constrain_whole_plan(v)
         RightsModel(v).constrain()
+        restarts = None
+        if DISPLACED in cost_function.levels:
+            restarts = RestartModel(v.logic, joint.state, v.victim_classes, v.arrivals, joint.class_of)
     except TimeoutError:
         return Improvement(None, False)
     model = v.logic.model
@@ -68,7 +72,9 @@ def improve(
     levels += [
         part
         for name in cost_function.levels
-        for part in cost_levels(model, cost_function, name, v.victim_classes)
+        for part in cost_levels(
+            model, cost_function, name, v.victim_classes, restarts.displaced if restarts else None
+        )
     ]
     whole = len(joint.ranks) + whole_levels(cost_function.levels)
     ceiling = [int(figure) for figure in joint.key(start)[:whole]] if start else []
@@ -93,7 +99,12 @@ def improve(
     solved = minimise(model, levels[settled:], deadline, work=work, ceiling=ceiling[settled:], thorough=True)
     floor = [*ceiling[:settled], *solved.floor, *[0] * whole][:whole]
     bound = (*floor[: len(joint.ranks)], *padded(cost_function.levels, floor[len(joint.ranks) :]))
-    return Improvement(None if solved.values is None else v.assignment(solved), solved.finished, bound)
+    found = None if solved.values is None else v.assignment(solved)
+    if restarts and not (
+        restarts.is_whole and (not found or joint.key(found) <= bound or not solved.finished)
+    ):
+        return Improvement(found, False)
+    return Improvement(found, solved.finished, bound)
 
 
 def _add_cuts(v: Variables, cuts: Sequence[Cut]) -> None:

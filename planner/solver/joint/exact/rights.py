@@ -1,6 +1,9 @@
 """Which asks of a many-ask plan may preempt, and which victims they answer for."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
+
+import numpy as np
 
 from preemption_planner.models.amounts import total
 from preemption_planner.models.index.queue_tree import ROOT
@@ -28,6 +31,22 @@ class RightsModel:
         self._by_ordinary: dict[int, Literal] = {}
         self.reach = {ask_class: list(self._reach(ask_class)) for ask_class in self.preempting}
         self.far_reaching = [ask_class for ask_class, reach in self.reach.items() if reach]
+        self._in_the_way = self._obstacles()
+
+    def _obstacles(self) -> dict[int, list[tuple[AskClass, Literal]]]:
+        """By row, the asks that it is in the way of, each with a flag for its preempting in that domain."""
+        found: dict[int, list[tuple[AskClass, Literal]]] = {}
+        lost = np.zeros(len(self.state.table), np.bool_)
+        lost[[eviction.row for eviction in self.v.lost_under.get(ROOT, ())]] = True
+        for ask_class, counts in self.preempting.items():
+            for each in () if ask_class.ask.required_node else ask_class.conditions:
+                by_domain: dict[int, list[Term]] = {}
+                for node, count in counts.items():
+                    by_domain.setdefault(int(each.domain[node]), []).append(count)
+                for row in each.rows[each.among(lost) & each.may_be_relieved].tolist():
+                    there = self.logic.flag(by_domain.get(int(each.domain[self.state.node[row]]), ()))
+                    found.setdefault(row, []).append((ask_class, there))
+        return found
 
     def constrain(self) -> None:
         for ask_class, counts in self.preempting.items():
@@ -127,6 +146,11 @@ class RightsModel:
             in_leaf = self._own(ask_class, v.lost_under.get(ask.queue, ()))
             grounds.append(logic.at_least([(eviction.count, 1) for eviction in in_leaf], 1))
         logic.imply(self._preempts(ask_class), grounds)
+        for conflict, (node, count) in product(
+            ask_class.conflicts if ask_class.sharing else (), counts.items()
+        ):
+            for row in conflict.rows[conflict.in_the_way(node)].tolist():
+                logic.imply(logic.flag([count]), [self._entitled(ask_class, row)])
         for demand in ask_class.eligibility.demands:
             if demand.rule is Rule.QUEUE_MAX:
                 own = freed(self._own(ask_class, v.lost_under.get(demand.queue, ())), demand.kind)
@@ -168,6 +192,9 @@ class RightsModel:
             for place in self.v.on_node.get(node, ()):
                 if place.preempting and self._is_candidate(place.ask_class, row):
                     uses.setdefault(place.ask_class, []).append(self.logic.flag([place.preempting]))
+            for ask_class, there in self._in_the_way.get(row, ()):
+                if any(self._is_candidate(ask_class, mate) for mate in victim_class.rows):
+                    uses.setdefault(ask_class, []).append(there)
             for ask_class in self.far_reaching:
                 for path, user, pressed in (
                     self.reach[ask_class] if self._is_candidate(ask_class, row) else ()

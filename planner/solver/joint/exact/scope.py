@@ -64,8 +64,13 @@ def _candidates(joint: JointProblem, classes: Sequence[AskClass], nodes: Mask) -
         takeable = ask_class.takeable & state.table.has_any(frozenset(ask_class.ask.resources))
         if state.table.gangs and Rule.GANG not in joint.waived:
             takeable &= whole_gangs(state, state.live & ~ask_class.takeable)
-        local |= takeable & (nodes & ask_class.nodes)[state.node]
+        local |= takeable & (own := nodes & ask_class.nodes)[state.node]
         remote |= takeable & _remote(joint, ask_class, asked)
+        if ask_class.conditions:
+            if state.table.gangs and Rule.GANG not in joint.waived:
+                takeable = ask_class.candidates
+            local |= takeable & ask_class.obstacles(own, ask_class.conflicts)
+            remote |= takeable & ask_class.obstacles(own, ask_class.conditions)
     return local, remote
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from preemption_planner.models.entries import Allocation
 from preemption_planner.models.rule_names import Rule
@@ -11,6 +12,7 @@ from preemption_planner.rules.registry import victim_key
 from preemption_planner.solver.cpsat.lexicographic import Solved, Term, hint
 from preemption_planner.solver.cpsat.logic import Load, Logic
 from preemption_planner.solver.cpsat.objective import VictimClass, cost_signature
+from preemption_planner.solver.cpsat.placement import Shift
 from preemption_planner.solver.deadline import Deadline
 from preemption_planner.solver.joint.exact.scope import Scope
 from preemption_planner.solver.joint.problem import AskClass, Assignment, JointProblem
@@ -80,6 +82,10 @@ class Variables:
             for quota in ask_class.eligibility.quotas if places else ():
                 self.bound_by.setdefault(quota, []).extend(places)
 
+    @cached_property
+    def arrivals(self) -> list[Shift]:
+        return [Shift(place.ask_class.ask, place.node, place.placed, 1) for place in self.places]
+
     def covered_by(self, quota: Quota) -> list[Placement]:
         return [
             place
@@ -118,6 +124,8 @@ class Variables:
             least, min([top, *(capacity.get(name, 0) // n for name, n in size.items() if not roomless)])
         )
         fits = max(0, min([top, *(room[name] // n for name, n in size.items() if not roomless)]))
+        if any(conflict.need[node] for conflict in ask_class.conflicts):
+            fits = 0
         placed = self.logic.count(top, least)
         if not ask_class.may_preempt:
             return Placement(ask_class, node, placed, placed, None)

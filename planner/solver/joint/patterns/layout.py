@@ -6,12 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from preemption_planner.models.index.arrays import Floats, Ints, Mask, coded, inverse, summed
+from preemption_planner.models.index.selectors import Selector
+from preemption_planner.models.policy.placement.conditions import Condition
 from preemption_planner.models.rule_names import Rule
 from preemption_planner.rules.constraints import pods_under
 from preemption_planner.solver.joint.problem import AskClass, JointProblem
 
 # Beyond this many sets of nodes that admit different asks, the rarest are priced as one.
 MOST_GROUPS = 48
+# Each conflict that patterns know of adds a dimension to the knapsack.
+MOST_CONFLICTS = 3
 
 
 class Pattern(NamedTuple):
@@ -39,7 +43,14 @@ class Layout:
         for each in joint.placeable:
             nodes = each.eligibility.nodes() if each.may_preempt else each.nodes
             alike.setdefault(
-                (each.ask.resources, nodes.tobytes(), id(each.candidates), id(each.permitted)), []
+                (
+                    each.ask.resources,
+                    nodes.tobytes(),
+                    id(each.candidates),
+                    id(each.permitted),
+                    *each.conditions,
+                ),
+                [],
             ).append(each)
         self.shapes = list(alike.values())
         self.shape_of = {each: number for number, shape in enumerate(self.shapes) for each in shape}
@@ -58,6 +69,7 @@ class Layout:
         self.node, self.unit = np.divmod(keys, max(1, len(table)))
         self.item_of_row: Ints = item
         self.frees = np.stack([summed(item, table.size(t)[self.rows], len(keys)) for t in self.types], axis=1)
+        self._add_conflicts()
         # The items of a gang that spans nodes can only go together.
         self.linked: Mask = np.bincount(self.unit, minlength=len(table))[self.unit] > 1
         # A user whose own asks evict them below their share cannot also give way to other users.
@@ -76,9 +88,27 @@ class Layout:
         remote = np.zeros(len(table), np.bool_)
         for quota in (quota for quota in joint.exceeded_quotas if quota.freed_by_victims):
             remote |= pods_under(state, quota.room.queue, quota.room.user)
+        for each in (shape[0] for shape in self.shapes if shape[0].conditions):
+            remote |= each.obstacles(np.ones(len(state.nodes), np.bool_), each.conditions)
         # The others may go for an ask on another node.
         self.needs_taker: Mask = ~self.linked & (self.per_item(remote) == 0)
         self.preempts: Mask = np.array([shape[0].may_preempt for shape in self.shapes])
+
+    def _add_conflicts(self) -> None:
+        """Within one node, a conflict is a type of which each member takes all and each ask a part."""
+        shapes_of: dict[Selector, dict[int, Condition]] = {}
+        for number, shape in enumerate(self.shapes):
+            for conflict in shape[0].conflicts:
+                shapes_of.setdefault(conflict.selector, {})[number] = conflict
+        for own in sorted(shapes_of.values(), key=lambda own: -self.counts[list(own)].sum())[:MOST_CONFLICTS]:
+            conflict, asks = next(iter(own.values())), int(self.counts[list(own)].sum())
+            most = 1 if all(conflict.selector(self.shapes[number][0].ask) for number in own) else asks
+            members = np.zeros(len(self.state.table), np.bool_)
+            members[conflict.rows[conflict.rows >= 0]] = True
+            held = np.bincount(conflict.nodes, minlength=len(self.free))
+            self.sizes = np.column_stack([self.sizes, np.isin(np.arange(len(self.shapes)), list(own))])
+            self.free = np.column_stack([self.free, np.where(conflict.counted, most * (1 - held), asks)])
+            self.frees = np.column_stack([self.frees, most * self.per_item(members).astype(np.int64)])
 
     def _nodes(self, shape: Sequence[AskClass]) -> Mask:
         if not shape[0].may_preempt:

@@ -1,0 +1,142 @@
+"""Kubernetes' vocabulary for what a pod requires of other pods: ports, affinity, spread and volumes."""
+
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
+from pydantic import Field, WrapValidator, model_validator
+
+from preemption_planner.models.constraints import AffinityTerm, Requirement
+from preemption_planner.models.fields import NO_LABELS, Labels, Many, Name, default
+from preemption_planner.models.validation import Record
+
+DEFAULT_NAMESPACE, EVERY_NAMESPACE = "default", "*"
+
+
+class HostPort(Record):
+    """An empty `address` stands for all of the node's."""
+
+    port: Annotated[int, Field(ge=1, le=65535)]
+    protocol: Literal["TCP", "UDP", "SCTP"] = "TCP"
+    address: str = ""
+
+    def clashes(self, other: "HostPort") -> bool:
+        addresses = {self.address, other.address}
+        is_shared = len(addresses) == 1 or not addresses.isdisjoint(("", "0.0.0.0"))
+        return is_shared and (self.port, self.protocol) == (other.port, other.protocol)
+
+    def __str__(self) -> str:
+        return f"{self.address and f'{self.address}:'}{self.port}/{self.protocol}"
+
+
+class _TopologyTerm(Record):
+    """Some pods, and the node label whose values are the domains. With no test, it selects every pod."""
+
+    topology_key: Name
+    labels: Labels = default(NO_LABELS)
+    expressions: Many[Requirement] = default(())
+
+    @model_validator(mode="after")
+    def _sound(self) -> Self:
+        for test in self.expressions:
+            if test.operator in ("Gt", "Lt"):
+                raise ValueError(f"{test.operator} cannot select pods")
+            if bool(test.values) != (test.operator in ("In", "NotIn")):
+                raise ValueError(f"{test.operator} {'takes no' if test.values else 'needs'} values")
+        return self
+
+    @property
+    def label_keys(self) -> set[str]:
+        return {*self.labels, *(test.key for test in self.expressions)}
+
+    def selects(self, labels: Mapping[str, str]) -> bool:
+        return self.labels.items() <= labels.items() and all(t.matches(labels) for t in self.expressions)
+
+    def __str__(self) -> str:
+        tests = [*(f"{key}={value}" for key, value in self.labels.items()), *map(str, self.expressions)]
+        return f"{', '.join(tests) or 'any pod'} by {self.topology_key}"
+
+
+class PodTerm(_TopologyTerm):
+    """With `namespaces` unstated, it covers that of the pod that has it."""
+
+    namespaces: tuple[str, ...] | None = None
+
+    def covers(self, namespace: str, own: str) -> bool:
+        if self.namespaces is None:
+            return namespace == own
+        return EVERY_NAMESPACE in self.namespaces[:1] or namespace in self.namespaces
+
+    @model_validator(mode="after")
+    def _every_alone(self) -> Self:
+        if self.namespaces and EVERY_NAMESPACE in self.namespaces[1:]:
+            raise ValueError(f"namespaces: {EVERY_NAMESPACE} stands for all, so give it alone")
+        return self
+
+
+class SpreadTerm(_TopologyTerm):
+    """It counts pods of its own pod's namespace, on the nodes that the two policies leave."""
+
+    max_skew: Annotated[int, Field(ge=1, lt=2**31)] = 1
+    min_domains: Annotated[int, Field(ge=1, lt=2**31)] = 1
+    honor_node_affinity: bool = True
+    honor_taints: bool = False
+
+
+class Volume(Record):
+    """A bound claim. It is `exclusive` if it is ReadWriteOncePod, and counts against its CSI `driver`."""
+
+    claim: Name
+    driver: Name | None = None
+    exclusive: bool = False
+    node_affinity: Many[AffinityTerm] = default(())
+
+    def is_reachable(self, node_id: str, labels: Mapping[str, str]) -> bool:
+        return not self.node_affinity or any(term.matches(node_id, labels) for term in self.node_affinity)
+
+
+class AttachLimit(Record):
+    """How many volumes of one CSI driver a node can have."""
+
+    driver: Name
+    count: Annotated[int, Field(ge=0, lt=2**31)]
+
+
+class PodConstraints(Record):
+    host_ports: Many[HostPort] = default(())
+    affinity: Many[PodTerm] = default(())
+    anti_affinity: Many[PodTerm] = default(())
+    spread: Many[SpreadTerm] = default(())
+    volumes: Many[Volume] = default(())
+
+    @property
+    def label_keys(self) -> set[str]:
+        """The labels by which it tells pods apart."""
+        return {key for t in (*self.affinity, *self.anti_affinity, *self.spread) for key in t.label_keys}
+
+    def claims_of(self, driver: str) -> set[str]:
+        return {volume.claim for volume in self.volumes if volume.driver == driver}
+
+
+UNCONSTRAINED = PodConstraints()
+_KNOWN: dict[bytes, PodConstraints] = {}
+
+
+def _shared(value: object, build: Callable[[Any], PodConstraints]) -> PodConstraints:
+    """An application's pods have the same ones, and are quicker to build and to index if they share them."""
+    try:
+        key = msgspec.json.encode(value)
+    except TypeError:
+        return build(value)
+    if (known := _KNOWN.get(key)) is None:
+        if len(_KNOWN) > 50_000:
+            _KNOWN.clear()
+        known = _KNOWN[key] = build(value)
+    return known
+
+
+SharedConstraints = Annotated[PodConstraints, WrapValidator(_shared)]
+
+
+def namespace_in(name: str | None) -> str:
+    return name.partition("/")[0] if name and "/" in name else DEFAULT_NAMESPACE

@@ -1,0 +1,1 @@
+"""Kubernetes' filters between pods, for all nodes at once."""

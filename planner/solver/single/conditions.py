@@ -1,0 +1,61 @@
+"""A problem's conditions as rows to cover: what units give to them, on a site and beyond it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from preemption_planner.models.index.arrays import Floats, Ints, Mask
+from preemption_planner.models.policy.placement.conditions import Condition
+from preemption_planner.rules.cost import DISPLACED, FLAGS, FRACTIONAL, CostFunction
+from preemption_planner.rules.problem import Problem
+from preemption_planner.solver.single.bounds import MARGIN
+
+
+def given_to(problem: Problem, condition: Condition) -> Ints:
+    """By row."""
+    gives, members = np.zeros(len(problem.state.table), np.int64), condition.among(problem.helpful)
+    gives[condition.rows[members]] = condition.gives[members]
+    return gives
+
+
+def _on_node(condition: Condition, values: Ints | Mask | Floats) -> Floats:
+    return condition.tally(values, np.arange(len(condition.domain)))
+
+
+def _elsewhere(condition: Condition, values: Ints | Mask | Floats) -> Floats:
+    """By node, the sum over the rest of its domain."""
+    return condition.tally(values) - _on_node(condition, values)
+
+
+def local_need(problem: Problem, condition: Condition) -> Ints:
+    """By site, what must go from the node itself even if all that could help elsewhere goes."""
+    elsewhere = _elsewhere(condition, condition.gives * condition.among(problem.helpful))
+    return np.maximum(condition.need - elsewhere, 0).astype(np.int64)[problem.nodes]
+
+
+def remote_bounds(problem: Problem, cost_function: CostFunction, levels: Sequence[str]) -> Floats:
+    """By site and level, the least that victims on other nodes cost, other than gangs."""
+    bounds, table = np.zeros((len(problem.nodes), len(levels))), problem.state.table
+    for condition in problem.conditions:
+        members = condition.among(problem.helpful)
+        alone = members & condition.among(np.bincount(problem.unit, minlength=len(table))[problem.unit] == 1)
+        wanted = (
+            condition.need
+            - _on_node(condition, condition.gives * members)
+            - _elsewhere(condition, members & ~alone)
+        )
+        spared = _elsewhere(condition, alone) - wanted
+        for number, level in enumerate(levels):
+            if level in (*FLAGS, *FRACTIONAL, DISPLACED, "victims") and alone.any() and (wanted > 0).any():
+                weight = cost_function.column(level)[condition.rows] * alone
+                least = _elsewhere(condition, weight) - spared * weight.max()
+                least = np.maximum(least, wanted * weight[alone].min()) * (wanted > 0)
+                if level in FRACTIONAL:
+                    least -= MARGIN * weight.sum()
+                bounds[:, number] = np.maximum(bounds[:, number], least[problem.nodes])
+    return bounds
+
+
+def units_of_members(problem: Problem, condition: Condition, members: Mask) -> Ints:
+    """The units of those of these members that could go."""
+    return np.unique(problem.unit[condition.rows[members & condition.among(problem.helpful)]])
