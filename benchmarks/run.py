@@ -15,6 +15,7 @@ BENCHMARKS = {
     "small": ("one_ask", "small_cases"),
     "hard": ("hard_cases", "hard_families"),
     "explain": ("hard_cases", "explanations"),
+    "between-pods": ("between_pods", "main"),
     "together": ("many_asks", "main"),
     "uneven": ("uneven", "families"),
     "crowds": ("uneven", "crowds"),

@@ -21,6 +21,7 @@ from preemption_planner.models.fields import (
 from preemption_planner.models.pod_constraints import AttachLimit, SharedConstraints
 from preemption_planner.models.times import Duration, Time
 from preemption_planner.models.validation import Record
+from preemption_planner.models.yarn import OrderPolicy, Part
 
 MOST_PODS = 2_000_000
 DEEPEST_QUEUE = 40
@@ -57,12 +58,13 @@ class Limit(Record):
 
 
 class UserSharing(Record):
-    """YARN's division of a leaf between its users."""
+    """YARN's division of a leaf between its users. Unless it `preempts`, they never evict one another."""
 
     minimum_percent: Annotated[float, Field(gt=0, le=100)] = 100
     factor: Factor | Literal[-1] = 1.0
     weights: dict[str, Factor] = Field(default_factory=dict)
-    order: Literal["userlimit_first", "priority_first"] = "userlimit_first"
+    order: OrderPolicy = "userlimit_first"
+    preempts: bool = True
     user_limit: Accepts[Quota | None, Quantities | None] = default(None)
     minimum_allocation: Accepts[Size, Quantities] = default(NOTHING)
 
@@ -83,6 +85,7 @@ class Queue(Record):
     priority_offset: Priority = 0
     limits: Many[Limit] = default(())
     user_sharing: UserSharing | None = None
+    maximum_am_resource_percent: Part | None = None
     max_applications: Count = 0
     idle_applications: Count = 0
     application_sort: Literal["fifo", "fair"] = "fifo"
@@ -128,6 +131,7 @@ class Pod(Record):
     user: str = ANONYMOUS
     groups: Many[str] = default(())
     priority: Priority = 0
+    container_priority: Priority | None = None
     created: FilledTime = UNSTATED
     count: Annotated[int, Field(ge=1, le=MOST_PODS)] = 1
     gang: Name | None = None

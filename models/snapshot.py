@@ -22,6 +22,7 @@ from preemption_planner.models.entries import (
 from preemption_planner.models.errors import quoted, suggestion
 from preemption_planner.models.fields import Many, Name, default
 from preemption_planner.models.validation import Record
+from preemption_planner.models.yarn import YarnSettings
 
 FORMAT = 1
 MOST_NODES = 200_000
@@ -47,13 +48,14 @@ class Snapshot(Record):
     """Once built, every `count` is expanded, every time is stated and every reference is sound.
 
     `release`, the scheduler's version, and `quota_preemption_enabled` are None where the source does not
-    say. `warnings` is what a reader had to assume; every result repeats it. Only a simulation reads
-    `arrivals`, the asks that appear at their `created` time.
+    say. With `yarn`, the scheduler is YARN. `warnings` is what a reader had to assume; every result repeats
+    it. Only a simulation reads `arrivals`, the asks that appear at their `created` time.
     """
 
     format: int = FORMAT
     now: FilledTime = UNSTATED
     release: Name | None = None
+    yarn: YarnSettings | None = None
     preemption_enabled: bool = True
     quota_preemption_enabled: bool | None = None
     node_sort: Literal["fair", "binpacking"] = "fair"

@@ -1,29 +1,32 @@
-"""The second stage: a leaf pays its debt with its lowest-ranking apps' containers, wherever they run."""
+"""Between queues: a leaf pays its debt with its lowest-ranking apps' containers, wherever they run."""
 
 from preemption_planner.heuristics.yarn.cluster import App, Container, QueueState
-from preemption_planner.heuristics.yarn.selection import Selection
-from preemption_planner.heuristics.yarn.settings import Settings, part_of
+from preemption_planner.heuristics.yarn.resource import Resource, single
+from preemption_planner.heuristics.yarn.selection import Selection, Wanted
+from preemption_planner.heuristics.yarn.settings import Settings
 
 
-def collect_debt(leaf: QueueState, wanted: int, settings: Settings, selection: Selection) -> None:
-    masters: list[tuple[App, Container]] = []
-    for app in leaf.lowest_rank_first():
+def collect_debt(leaf: QueueState, debt: Resource, settings: Settings, selection: Selection) -> None:
+    wanted, masters = Wanted(debt, settings.conservative_drf), list[tuple[App, Container]]()
+    for app in reversed(leaf.in_order()):
         for reservation in app.reservations:
-            if wanted <= 0:
+            if not wanted.left:
                 return
-            # It is cancelled even if it is too large for the budget, and then counts for nothing.
-            selection.cancelled.append(reservation)
-            wanted -= selection.charge(reservation)
+            if reservation.id not in selection.cancelled:
+                # It is cancelled even if it is too large for the budget, and then counts for nothing.
+                selection.cancelled[reservation.id] = reservation
+                _ = wanted and selection.charge(reservation, wanted)
         for container in selection.open_containers(app):
-            if wanted <= 0:
+            if not wanted:
                 return
             if container.is_master:
                 masters.append((app, container))
             else:
-                wanted -= selection.take(leaf, app, container)
-    spared = sum(container.size for _, container in masters)
+                selection.take(leaf, app, container, wanted)
+    spared = debt.zero.plus(container.size for _, container in masters)
+    percent = settings.maximum_am_resource_percent if leaf.master_percent is None else leaf.master_percent
     for app, container in masters:
-        if wanted <= 0 or spared <= part_of(leaf.guaranteed, settings.maximum_am_resource_percent):
+        if not wanted or spared <= leaf.guaranteed.part(single(percent)):
             return
-        taken = selection.take(leaf, app, container)
-        wanted, spared = wanted - taken, spared - taken
+        if selection.take(leaf, app, container, wanted):
+            spared -= container.size

@@ -1,129 +1,131 @@
-"""From a snapshot to the cluster that the preemption monitor would see."""
+"""From a snapshot to the cluster that the Capacity Scheduler would see."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+import re
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from operator import attrgetter
 
 from preemption_planner.heuristics.yarn.cluster import App, Cluster, Container, QueueState
+from preemption_planner.heuristics.yarn.resource import Resource
 from preemption_planner.heuristics.yarn.settings import Settings
-from preemption_planner.heuristics.yarn.units import Units
-from preemption_planner.heuristics.yarn.user_limits import with_user_limits
-from preemption_planner.models.amounts import NOTHING
+from preemption_planner.heuristics.yarn.units import Scale
+from preemption_planner.heuristics.yarn.user_limits import refresh
 from preemption_planner.models.entries import Allocation, Ask, Pod, UserSharing
 from preemption_planner.models.index.cache import cached
 from preemption_planner.models.index.queue_tree import ROOT
 from preemption_planner.models.index.state import ClusterState
+from preemption_planner.models.policy.application_limits import is_held_back
 from preemption_planner.models.policy.headroom import effective_max
 
 _DEFAULT_SHARING = UserSharing()
 
 
-def _reservations(state: ClusterState, units: Units) -> dict[str, Container]:
-    """By ask. YARN has one reservation a node, so only the oldest ask's counts."""
-    oldest = ((node, holders[0]) for node, holders in state.reservations.items())
-    return {
-        ask.id: Container(ask.id, number, units.up(ask.resources[units.kind]), node)
-        for number, (node, ask) in enumerate(oldest)
-        if units.kind in ask.resources
-    }
-
-
-def _app(number: int, pods: Sequence[Pod], units: Units, reservations: Mapping[str, Container]) -> App:
-    """`pods` are its allocations and asks, oldest first."""
-    used, masters, containers = 0, 0, []
-    for age, pod in enumerate(pods):
-        if isinstance(pod, Allocation) and (size := units.up(pod.resources.get(units.kind, 0))):
-            opportunistic = pod.execution == "opportunistic"
-            if not opportunistic:
-                used += size
-                masters += size * pod.originator
-            if not pod.pinned:
-                containers.append(
-                    Container(pod.id, age, size, pod.node, -pod.priority, pod.originator, opportunistic)
-                )
-    reserved = [reservations[pod.id] for pod in pods if pod.id in reservations]
-    priority = max(pod.priority for pod in pods)
-    return App(pods[0].app, number, pods[0].user, priority, used, masters, containers, reserved)
+def _age(pod: Pod) -> tuple[object, ...]:
+    """Smaller for an older one. YARN's own containers and applications go by the numbers in their ids."""
+    if pod.container_priority is None:
+        return 0, pod.created, pod.id
+    return 1, [*map(int, re.findall(r"[0-9]{1,18}", pod.app))], len(pod.id), pod.id
 
 
 @cached(8)
-def _idle_leaves(state: ClusterState, units: Units) -> dict[str, tuple[int, list[App]]]:
-    """Each leaf's usage and apps, before any demand. Preempted allocations are as good as gone."""
+def _idle_apps(state: ClusterState, scale: Scale) -> dict[str, list[App]]:
+    """By leaf, with every pending ask among the requests. Preempted allocations are as good as gone."""
     staying = (pod for pod in state.snapshot().allocations if not pod.preempted)
-    pods: list[Pod] = sorted([*staying, *state.asks.values()], key=attrgetter("id"))
-    members: dict[tuple[str, str], list[Pod]] = {}
-    for pod in sorted(pods, key=attrgetter("created")):
-        members.setdefault((pod.queue, pod.app), []).append(pod)
-    apps: dict[str, list[App]] = {}
-    reservations = _reservations(state, units)
-    for number, ((leaf, _), own) in enumerate(members.items()):
-        apps.setdefault(leaf, []).append(_app(number, own, units, reservations))
-    return {
-        leaf: (sum(app.used + sum(held.size for held in app.reservations) for app in own), own)
-        for leaf, own in apps.items()
-    }
+    size_of, zero = cache(scale.up), scale.up({})
+    apps: dict[tuple[str, str], App] = {}
+    for number, pod in enumerate(sorted([*staying, *state.asks.values()], key=_age)):
+        if (app := apps.get((pod.queue, pod.app))) is None:
+            app = apps[pod.queue, pod.app] = App(pod.app, len(apps), pod.user, pod.priority, zero, zero, zero)
+        app.priority, size = max(app.priority, pod.priority), size_of(pod.resources)
+        priority = -pod.priority if pod.container_priority is None else pod.container_priority
+        if size and isinstance(pod, Allocation):
+            is_opportunistic = pod.execution == "opportunistic"
+            app.used += zero if is_opportunistic else size
+            app.masters += size if pod.originator and not is_opportunistic else zero
+            if not pod.pinned:
+                app.containers.append(
+                    Container(pod.id, number, size, pod.node, priority, pod.originator, is_opportunistic)
+                )
+        elif size:
+            app.requests.append(Container(pod.id, number, size, "", priority, pod.originator))
+    by_leaf: dict[str, list[App]] = {}
+    for (leaf, _), app in apps.items():
+        by_leaf.setdefault(leaf, []).append(app)
+    return by_leaf
 
 
 class _Mapper:
-    def __init__(self, state: ClusterState, asks: Sequence[Ask], settings: Settings, units: Units) -> None:
-        self.state, self.settings, self.units = state, settings, units
-        self.idle = _idle_leaves(state, units)
-        self.pending: dict[str, Counter[str]] = {}
-        for ask in asks:
-            size = units.up(ask.resources.get(units.kind, 0))
-            self.pending.setdefault(ask.queue, Counter())[ask.app] += size
-        stated = settings.minimum_allocation
-        self.minimum_allocation = None if stated is None else units.read("minimum_allocation", stated)
+    def __init__(self, state: ClusterState, asks: Sequence[Ask], settings: Settings, scale: Scale) -> None:
+        self.state, self.settings, self.scale = state, settings, scale
+        self.asked = {ask.id: ask for ask in asks}
+        # YARN has one reservation a node, so only the oldest ask's counts.
+        self.reserved = {holders[0].id: node for node, holders in state.reservations.items()}
 
     def queue(self, path: str) -> QueueState:
-        tree, units = self.state.tree, self.units
-        guaranteed = tree[path].guaranteed.get(units.kind)
-        maximum = units.down(effective_max(self.state, path).get(units.kind, 0))
-        children = [self.queue(child) for child in tree.children[path]]
-        if not children:
-            return self._leaf(path, maximum if path == ROOT else units.down(guaranteed or 0), maximum)
+        tree, scale, settings = self.state.tree, self.scale, self.settings
+        queue, zero = tree[path], scale.up({})
+        maximum, children = (
+            scale.down(effective_max(self.state, path)),
+            [*map(self.queue, tree.children[path])],
+        )
+        # In YARN a parent's capacity covers its children's.
+        inherited = zero.plus(child.guaranteed for child in children) if children or path != ROOT else maximum
+        stated = zip(scale.kinds, scale.down(queue.guaranteed).amounts, inherited.amounts, strict=True)
+        sharing = queue.user_sharing or _DEFAULT_SHARING
+        own = self.state.source.yarn
+        if own and settings.intra_queue_enabled and not own.intra_queue_enabled:
+            sharing = sharing.replace(preempts=True)
+        has_limit = sharing.user_limit is not None and not sharing.user_limit.keys().isdisjoint(scale.kinds)
         return QueueState(
             path,
-            # In YARN a parent's capacity covers its children's.
-            sum(child.guaranteed for child in children) if guaranteed is None else units.down(guaranteed),
+            zero.like(amount if kind in queue.guaranteed else other for kind, amount, other in stated),
             maximum,
-            used=sum(child.used for child in children),
-            pending=sum(child.pending for child in children),
-            net_pending=sum(child.net_pending for child in children),
+            zero,
+            zero,
+            zero,
+            self._minimum_allocation(sharing),
+            disabled=not children and bool(tree.disabled_by(path)),
             children=children,
+            apps=[*map(self._app, _idle_apps(self.state, scale).get(path, ()))],
+            sharing=sharing,
+            stated_limit=scale.down(self.state.capacity | (sharing.user_limit or {})) if has_limit else None,
+            order_policy=settings.order_policy or sharing.order,
+            is_fair=queue.application_sort == "fair",
+            master_percent=queue.maximum_am_resource_percent,
         )
 
-    def _leaf(self, path: str, guaranteed: int, maximum: int) -> QueueState:
-        tree, units, pending = self.state.tree, self.units, self.pending.get(path)
-        used, apps = self.idle.get(path, (0, []))
-        sharing = tree[path].user_sharing or _DEFAULT_SHARING
-        own_minimum = units.up(sharing.minimum_allocation.get(units.kind, 0))
-        leaf = QueueState(
-            path,
-            guaranteed,
-            maximum,
-            used,
-            disabled=bool(tree.disabled_by(path)),
-            apps=[replace(a, pending=pending[a.id]) if a.id in pending else a for a in apps]
-            if pending
-            else apps,
-            minimum_allocation=self.minimum_allocation or own_minimum or units.minimum_allocation,
-            order_policy=self.settings.order_policy or sharing.order,
+    def _minimum_allocation(self, sharing: UserSharing) -> Resource:
+        units, own = self.scale.units, self.scale.up(sharing.minimum_allocation)
+        amounts = [n or each.minimum_allocation for n, each in zip(own.amounts, units, strict=True)]
+        if (stated := self.settings.minimum_allocation) is not None:
+            amounts[0] = units[0].read("minimum_allocation", stated)
+        return own.like(amounts)
+
+    def _app(self, idle: App) -> App:
+        requests = sorted(
+            (each for each in idle.requests if each.id in self.asked), key=attrgetter("priority")
         )
-        if not pending:
-            return leaf
-        stated = (sharing.user_limit or NOTHING).get(units.kind)
-        return with_user_limits(leaf, sharing, None if stated is None else units.down(stated))
+        return replace(
+            idle,
+            containers=list(idle.containers),
+            requests=deque(requests),
+            pending=idle.pending.plus(each.size for each in requests),
+            reservations=[
+                each._replace(node=self.reserved[each.id])
+                for each in idle.requests
+                if each.id in self.reserved
+            ],
+            is_active=not (requests and is_held_back(self.state, self.asked[requests[0].id])),
+        )
 
 
-def cluster_of(state: ClusterState, asks: Sequence[Ask], settings: Settings, units: Units) -> Cluster:
-    """The given asks are all the demand there is."""
-    root = _Mapper(state, asks, settings, units).queue(ROOT)
-    room = state.node_index.allocatable(units.kind)
-    reservations, free = _reservations(state, units), state.free(units.kind)
-    shortfalls = {
-        held: held.size - units.down(int(free[state.node_number[held.node]]))
-        for held in (reservations[ask.id] for ask in asks if ask.id in reservations)
+def cluster_of(state: ClusterState, asks: Sequence[Ask], settings: Settings, scale: Scale) -> Cluster:
+    """A new one, in which the given asks are all the demand there is."""
+    refresh(root := _Mapper(state, asks, settings, scale).queue(ROOT))
+    free = {
+        node.id: scale.down(state.free_on(number, scale.kinds)) for number, node in enumerate(state.nodes)
     }
-    return Cluster(units.down(int(room.clip(0).sum())), root.children or [root], shortfalls)
+    closed = frozenset(node.id for node in state.nodes if not node.schedulable)
+    return Cluster(Resource(scale.cluster, scale.cluster), root.children or [root], free, closed)

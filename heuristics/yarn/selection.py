@@ -4,16 +4,28 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from preemption_planner.heuristics.yarn.cluster import App, Container, QueueState
+from preemption_planner.heuristics.yarn.resource import Resource
+
+
+@dataclass
+class Wanted:
+    """What a stage has still to collect. If `is_conservative`, it stops once any one type is paid."""
+
+    left: Resource
+    is_conservative: bool
+
+    def __bool__(self) -> bool:
+        return self.left.has_each() if self.is_conservative else bool(self.left)
 
 
 @dataclass
 class Selection:
     """A choice lowers the budget, but no queue's or user's usage."""
 
-    budget: int
+    budget: Resource
     skip_opportunistic: bool = False
     chosen: dict[str, Container] = field(default_factory=dict)
-    cancelled: list[Container] = field(default_factory=list)
+    cancelled: dict[str, Container] = field(default_factory=dict)
     over_budget: list[Container] = field(default_factory=list)
     _by_queue: dict[str, list[tuple[App, Container]]] = field(default_factory=dict)
 
@@ -28,27 +40,29 @@ class Selection:
         self.chosen[container.id] = container
         self._by_queue.setdefault(queue.path, []).append((app, container))
 
-    def charge(self, container: Container) -> int:
-        """Its size, now off the budget; or 0 if it is too large for what is left."""
-        if container.size > self.budget:
+    def charge(self, container: Container, wanted: Wanted) -> bool:
+        """Take its size off the budget and off what is wanted, unless it is too large or no help."""
+        if not container.size.fits_in(self.budget):
             self.over_budget.append(container)
-            return 0
-        self.budget -= container.size
-        return container.size
+            return False
+        left = wanted.left - container.size
+        if not left.each_or_zero() < wanted.left.each_or_zero():
+            return False
+        self.budget, wanted.left = self.budget - container.size, left
+        return True
 
-    def take(self, queue: QueueState, app: App, container: Container) -> int:
-        """Choose it if the budget allows, and say how much that gained."""
-        if gained := self.charge(container):
+    def take(self, queue: QueueState, app: App, container: Container, wanted: Wanted) -> bool:
+        if is_taken := self.charge(container, wanted):
             self.choose(queue, app, container)
-        return gained
+        return is_taken
 
     def chosen_in(self, queue: QueueState) -> list[tuple[App, Container]]:
         return self._by_queue.get(queue.path, [])
 
 
-def discounted(debt: int, chosen: Iterable[tuple[App, Container]]) -> int:
+def discounted(debt: Resource, chosen: Iterable[tuple[App, Container]]) -> Resource:
     """A container that would pay off the whole debt is not deducted, so the debt is collected twice."""
     for _, container in chosen:
-        if debt > container.size:
+        if container.size < debt:
             debt -= container.size
     return debt

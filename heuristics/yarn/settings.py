@@ -1,59 +1,29 @@
-"""YARN's preemption settings, with its defaults."""
+"""The heuristic's options: the monitor's settings, and what only we need to be told."""
 
-import math
-from typing import Annotated, Literal
+from typing import Annotated
 
-import numpy as np
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, Field
 
 from preemption_planner.models.amounts import type_name
 from preemption_planner.models.fields import Name
-from preemption_planner.models.validation import Record
+from preemption_planner.models.yarn import YarnSettings
 
-OrderPolicy = Literal["userlimit_first", "priority_first"]
-
-
-def _not_a_switch(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError(f"should be a number, not {value}")
-    return value
+MOST_ROUNDS = 1000
 
 
-def _lower_case(value: object) -> object:
-    return value.lower() if isinstance(value, str) else value
-
-
-Ratio = Annotated[float, Field(ge=0, le=1e6), BeforeValidator(_not_a_switch)]
-Part = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_a_switch)]
-
-
-class Settings(Record):
+class Settings(YarnSettings):
     """Where a field is None, the snapshot decides. Amounts are text until the resource type is known."""
 
-    total_preemption_per_round: Part = 0.1
-    natural_termination_factor: Part = 0.2
-    max_ignored_over_capacity: Ratio = 0.1
-    maximum_am_resource_percent: Part = 0.1
-    select_based_on_reserved_containers: bool = False
-    intra_queue_enabled: bool = False
-    minimum_threshold: Ratio = 0.5
-    max_allowable_limit: Part = 0.2
-    order_policy: Annotated[OrderPolicy | None, BeforeValidator(_lower_case)] = None
+    rounds: Annotated[int, Field(ge=1, le=MOST_ROUNDS)] = MOST_ROUNDS
     minimum_allocation: str | None = None
     cluster_total: str | None = None
     resource: Annotated[Name, AfterValidator(type_name)] = "memory"
     skip_opportunistic: bool = False
 
-
-def single(fraction: float) -> float:
-    """YARN holds its fractions in 32 bits, which makes 0.7 a little less than 0.7."""
-    return float(np.float32(fraction))
-
-
-def part_of(amount: int, fraction: float) -> int:
-    return math.floor(amount * single(fraction))
-
-
-def rounded(amount: float) -> int:
-    """Halves go up, not to the even number."""
-    return math.floor(amount + 0.5)
+    def on(self, own: YarnSettings | None) -> "Settings":
+        """With a cluster's own settings for those that are not stated."""
+        stated = {name: getattr(self, name) for name in self.model_fields_set}
+        if own is None and stated.keys() & {"total_preemption_per_round", "natural_termination_factor"}:
+            # Callers have always given these to get one round of that size.
+            return Settings(**{"rounds": 1} | stated)
+        return Settings(**(own.model_dump(exclude_defaults=True) if own else {}) | stated)

@@ -1,12 +1,14 @@
-"""The one resource that a round looks at, and the whole units in which YARN counts it."""
+"""The resource types that a round looks at, and the whole units in which YARN counts them."""
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from preemption_planner.models.amounts import CPU, is_bytes, parse_quantity, phrase
+from preemption_planner.heuristics.yarn.resource import Resource
+from preemption_planner.models.amounts import CPU, describe, is_bytes, parse_quantity
 from preemption_planner.models.errors import InputError
 from preemption_planner.models.index.cache import cached
 from preemption_planner.models.index.state import ClusterState
@@ -27,9 +29,6 @@ class Units:
 
     def down(self, amount: int) -> int:
         return amount // self.size
-
-    def say(self, units: int) -> str:
-        return phrase(self.kind, units * self.size)
 
     def read(self, option: str, text: str) -> int:
         """A quantity. A bare number for memory is in YARN's own unit, as in its configuration files."""
@@ -56,3 +55,36 @@ def units_of(state: ClusterState, kind: str) -> Units:
         unit, usual = (math.gcd(_CORE, *sizes), _CORE) if kind == CPU else (1, 1)
     # No container of a real cluster is smaller than its minimum allocation.
     return Units(kind, unit, min([usual, *sizes]) // unit)
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Turns a snapshot's amounts into resources, and back. `cluster` is its total."""
+
+    units: tuple[Units, ...]
+    cluster: tuple[int, ...]
+
+    def up(self, amounts: Mapping[str, int]) -> Resource:
+        return Resource((each.up(amounts.get(each.kind, 0)) for each in self.units), self.cluster)
+
+    def down(self, amounts: Mapping[str, int]) -> Resource:
+        return Resource((each.down(amounts.get(each.kind, 0)) for each in self.units), self.cluster)
+
+    @property
+    def kinds(self) -> list[str]:
+        return [each.kind for each in self.units]
+
+    def say(self, *resources: Resource) -> str:
+        """Their sum."""
+        summed = self.up({}).plus(resources).each_or_zero().amounts
+        return describe({each.kind: n * each.size for each, n in zip(self.units, summed, strict=True)})
+
+
+@cached(8)
+def scale_of(state: ClusterState, first: str, is_dominant: bool) -> Scale:
+    kinds = dict.fromkeys([first, *(sorted(state.capacity.keys() - {"pods"}) if is_dominant else ())])
+    units = tuple(units_of(state, kind) for kind in kinds)
+    # In a YARN cluster, what is occupied belongs to containers that we were not shown.
+    index, is_yarn = state.node_index, state.source.yarn is not None
+    rooms = (index.amounts("capacity", k) if is_yarn else index.allocatable(k).clip(0) for k in kinds)
+    return Scale(units, tuple(each.down(int(room.sum())) for each, room in zip(units, rooms, strict=True)))

@@ -1,50 +1,72 @@
 """Each user's limit in a leaf, and the demand that those limits let through."""
 
-from collections import Counter
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Mapping
 
 from preemption_planner.heuristics.yarn.cluster import QueueState
-from preemption_planner.models.entries import UserSharing
+from preemption_planner.heuristics.yarn.resource import Resource
 from preemption_planner.models.policy.shares import user_limit
 
 
-def with_user_limits(leaf: QueueState, sharing: UserSharing, stated: int | None = None) -> QueueState:
-    """The leaf with its users' limits and its demand filled in. A `stated` limit replaces the formula."""
-    usage: Counter[str] = Counter()
-    asked: Counter[str] = Counter()
-    unreserved: Counter[str] = Counter()
-    for app in leaf.apps:
-        usage[app.user] += app.used
-        if app.pending:
-            asked[app.user] += app.pending
-            unreserved[app.user] += max(0, app.pending - sum(held.size for held in app.reservations))
-
-    def limits(users: Collection[str], active_usage: int | None) -> dict[str, int]:
-        if stated is not None:
-            return dict.fromkeys(users, stated)
-        weights = {user: sharing.weights.get(user, 1) for user in users}
-        summed, used = round(sum(weights.values()), 9), usage.total()
-        return {
-            user: user_limit(
-                guarantee=leaf.guaranteed,
-                maximum=leaf.max,
+def _limits(
+    leaf: QueueState, users: Collection[str], usage: Mapping[str, Resource], *, active: bool
+) -> dict[str, Resource]:
+    if leaf.stated_limit is not None:
+        return dict.fromkeys(users, leaf.stated_limit)
+    sharing, zero = leaf.sharing, leaf.used.zero
+    weights = {user: sharing.weights.get(user, 1) for user in users}
+    figures = (
+        leaf.guaranteed,
+        leaf.max,
+        zero.plus(usage.values()),
+        leaf.minimum_allocation,
+        zero.plus(usage[u] for u in users),
+    )
+    by_weight = {
+        weight: zero.like(
+            user_limit(
+                guarantee=guarantee,
+                maximum=maximum,
                 usage=used,
-                minimum_allocation=leaf.minimum_allocation,
+                minimum_allocation=max(step, 1),
                 percent=sharing.minimum_percent,
                 factor=sharing.factor,
                 weight=weight,
-                summed_weights=summed,
-                active_usage=active_usage,
+                summed_weights=round(sum(weights.values()), 9),
+                active_usage=own if active else None,
             )
-            for user, weight in weights.items()
-        }
+            for guarantee, maximum, used, step, own in zip(*(each.amounts for each in figures), strict=True)
+        )
+        for weight in set(weights.values())
+    }
+    return {user: by_weight[weight] for user, weight in weights.items()}
 
-    active = limits(asked, sum(usage[user] for user in asked))
-    room = {user: max(0, limit - usage[user]) for user, limit in active.items()}
-    return replace(
-        leaf,
-        pending=sum(min(asked[user], room[user]) for user in room),
-        net_pending=sum(min(unreserved[user], room[user]) for user in room),
-        user_limits=limits(usage, None),
-    )
+
+def active_limits(leaf: QueueState, usage: Mapping[str, Resource]) -> dict[str, Resource]:
+    """What allocation holds the users to who ask for something."""
+    return _limits(leaf, {app.user for app in leaf.apps if app.pending}, usage, active=True)
+
+
+def refresh(queue: QueueState) -> None:
+    """Work out a queue's usage, demand and user limits from its applications."""
+    zero = queue.used.zero
+    if queue.children:
+        for child in queue.children:
+            refresh(child)
+        for figure in ("used", "pending", "net_pending"):
+            setattr(queue, figure, zero.plus(getattr(child, figure) for child in queue.children))
+        return
+    usage = queue.usage_by_user()
+    queue.used, queue.pending, queue.net_pending = zero.plus(usage.values()), zero, zero
+    asking = [app for app in queue.in_order() if app.pending and app.is_active]
+    limits = active_limits(queue, usage)
+    for is_net in (False, True):
+        room = {user: (limit - usage[user]).each_or_zero() for user, limit in limits.items()}
+        for app in asking:
+            wanted = (app.pending - app.reserved).each_or_zero() if is_net else app.pending
+            counted = wanted.each_min(room[app.user])
+            room[app.user] -= counted
+            if is_net:
+                queue.net_pending += counted
+            else:
+                queue.pending += counted
+    queue.user_limits = _limits(queue, usage, usage, active=False) if limits else {}

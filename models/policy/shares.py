@@ -86,8 +86,9 @@ def sharing_of(state: ClusterState, ask: Ask) -> UserSharing | None:
 
 
 def in_shared_leaf(state: ClusterState, ask: Ask) -> Mask:
-    """The allocations that share a leaf with the ask."""
-    return state.under(ask.queue) if sharing_of(state, ask) else np.zeros(len(state.table), np.bool_)
+    """The allocations that share a leaf with the ask, if they may evict one another."""
+    sharing = sharing_of(state, ask)
+    return state.under(ask.queue) if sharing and sharing.preempts else np.zeros(len(state.table), np.bool_)
 
 
 @cached(65536, key=lambda state, leaf, user: (state.origin, (leaf, user)))

@@ -24,6 +24,15 @@ from preemption_planner.models.readers.text.documents import Location, name_of, 
 from preemption_planner.models.readers.text.notes import Notes, at
 from preemption_planner.models.readers.text.plain_yaml import TOO_DEEP
 from preemption_planner.models.readers.text.shapes import unread_sections
+from preemption_planner.models.readers.yarn.capacity_scheduler import CapacityConfig
+from preemption_planner.models.readers.yarn.cluster import read_replies
+from preemption_planner.models.readers.yarn.replies import (
+    Progress,
+    Replies,
+    is_saved,
+    is_saved_text,
+    replies_under,
+)
 from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.models.times import parse_time
 
@@ -40,13 +49,15 @@ def load(
     gang: str | Sequence[str] | None = None,
     ca_file: Location | None = None,
     now: float | str | datetime | None = None,
+    progress: Progress = lambda done, total: None,
 ) -> Snapshot:
-    """Read a native snapshot, a YuniKorn state dump or Kubernetes objects.
+    """Read a native snapshot, a YuniKorn state dump, Kubernetes objects or a YARN ResourceManager.
 
     `source` is a file or a folder, `-` for standard input, a scheduler's URL, `kube://CONTEXT`, a mapping,
     a snapshot, or `history.db#17` for the cluster just before a stored preemption.
     `queues` is a queue configuration to use instead of the source's: a path, a mapping or `"default"`.
     `gang` is one or more label selectors; the running pods of an application that match one die together.
+    `progress` hears how many of a ResourceManager's applications have been read, and of how many.
 
     Raises `InputError` for bad input, and `ServerError` if a server cannot be read.
     """
@@ -56,7 +67,7 @@ def load(
         instant = None if now is None else parse_time(now)
     try:
         setup = None if queues is None else read_setup(queues)
-        snapshot = _snapshot(source, setup, partition, ca_file, instant)
+        snapshot = _snapshot(*_content(source, ca_file, progress), setup, partition, instant)
         if gang is not None and (selectors := [gang] if isinstance(gang, str) else gang):
             snapshot = with_gangs(snapshot, selectors)
         notes = Notes()
@@ -69,11 +80,18 @@ def load(
 
 
 def _snapshot(
-    source: Source, setup: Setup | None, partition: str | None, ca_file: Location | None, now: float | None
+    name: str, content: Any, setup: Setup | CapacityConfig | None, partition: str | None, now: float | None
 ) -> Snapshot:
-    name, content = _content(source, ca_file)
     with at(name):
+        if isinstance(content, Replies) or is_saved(content):
+            if isinstance(setup, Setup) or (partition and partition.lower() != DEFAULT_PARTITION):
+                raise InputError(
+                    "is a YARN cluster: --queues takes its capacity-scheduler.xml, and --partition nothing"
+                )
+            return read_replies(content if isinstance(content, Replies) else Replies.of(content), setup, now)
         if isinstance(content, Objects) or is_kubernetes(content):
+            if isinstance(setup, CapacityConfig):
+                raise InputError(f"is a Kubernetes cluster, and {setup.source} is for YARN")
             objects = content if isinstance(content, Objects) else objects_in(content)
             return read_objects(objects, setup, partition, now)
         refuse_fragment(content)
@@ -88,7 +106,7 @@ def _snapshot(
     return snapshot if setup is None else reconfigured(snapshot, setup, partition)
 
 
-def _content(source: object, ca_file: Location | None) -> tuple[str, object]:
+def _content(source: object, ca_file: Location | None, progress: Progress) -> tuple[str, object]:
     """What messages call the source, and what it holds."""
     if isinstance(source, Mapping | Snapshot | list):
         return "", source
@@ -97,7 +115,7 @@ def _content(source: object, ca_file: Location | None) -> tuple[str, object]:
     if isinstance(source, str) and source.startswith(LIVE_CLUSTER):
         return source, list_objects(source.removeprefix(LIVE_CLUSTER), ca_file)
     if isinstance(source, str) and re.match(r"https?://", source, re.IGNORECASE):
-        return _download(source, ca_file)
+        return _download(source, ca_file, progress)
     if (
         isinstance(source, str)
         and re.fullmatch(r"[\w.-]+:[0-9]{2,5}/?", source)
@@ -111,14 +129,22 @@ def _content(source: object, ca_file: Location | None) -> tuple[str, object]:
             document() for _, document in stored_cases(named[0], Wanted(number=named[1]))
         )
     if os.path.isdir(source):
-        return name_of(source), objects_under(source)
+        return name_of(source), replies_under(source) or objects_under(source)
     return name_of(source), parsed(read_text(source), name_of(source))
 
 
-def _download(url: str, ca_file: Location | None) -> tuple[str, object]:
-    from preemption_planner.models.readers.statedump.scheduler_url import fetch, shown
+def _download(url: str, ca_file: Location | None, progress: Progress) -> tuple[str, object]:
+    from preemption_planner.models.readers.statedump.scheduler_url import NoDump, fetch, shown
+    from preemption_planner.models.readers.yarn.fetching import fetch_replies, names_a_resource_manager
 
-    return shown(url), downloaded(fetch(url, ca_file), shown(url))
+    if names_a_resource_manager(url) and (replies := fetch_replies(url, ca_file, progress)):
+        return shown(url), replies
+    try:
+        return shown(url), downloaded(fetch(url, ca_file), shown(url))
+    except NoDump:
+        if replies := fetch_replies(url, ca_file, progress):
+            return shown(url), replies
+        raise
 
 
 def downloaded(text: str, name: str) -> Mapping[str, Any]:
@@ -140,4 +166,5 @@ def parsed(text: str, name: str) -> object:
     sections = unread_sections(text)
     if is_statedump(sections) or not sections.keys().isdisjoint(("items", "Partitions")):
         return sections
-    return ("allocations" in sections and prebuilt(sections, text)) or parse_text(text, name)
+    built = "allocations" in sections and prebuilt(sections, text)
+    return built or parse_text(text, name, repeats=is_saved_text(text))

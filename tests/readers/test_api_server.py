@@ -5,7 +5,7 @@ import subprocess
 import time
 
 import pytest
-from apiserver import api_server
+from apiserver import COLLECTIONS, api_server
 from cases import SPARK
 from kube import warned
 
@@ -17,13 +17,6 @@ from preemption_planner.workflows.evictions import evictions
 
 pytestmark = pytest.mark.apiserver
 
-COLLECTIONS = {
-    "Namespace": "/api/v1/namespaces",
-    "PriorityClass": "/apis/scheduling.k8s.io/v1/priorityclasses",
-    "Node": "/api/v1/nodes",
-    "ConfigMap": "/api/v1/namespaces/{namespace}/configmaps",
-    "Pod": "/api/v1/namespaces/{namespace}/pods",
-}
 ASSIGNED = ("uid", "resourceVersion", "creationTimestamp")
 NOW = "2100-01-01T00:00:00Z"
 

@@ -11,6 +11,17 @@ from contextlib import ExitStack, contextmanager
 import httpx
 import trustme
 
+COLLECTIONS = {
+    "Namespace": "/api/v1/namespaces",
+    "PriorityClass": "/apis/scheduling.k8s.io/v1/priorityclasses",
+    "Node": "/api/v1/nodes",
+    "CSINode": "/apis/storage.k8s.io/v1/csinodes",
+    "PersistentVolume": "/api/v1/persistentvolumes",
+    "PersistentVolumeClaim": "/api/v1/namespaces/{namespace}/persistentvolumeclaims",
+    "ConfigMap": "/api/v1/namespaces/{namespace}/configmaps",
+    "Pod": "/api/v1/namespaces/{namespace}/pods",
+}
+
 
 def write_kubeconfig(path, server, tokens, authority=None):
     """One context for each user. The first is the current one."""

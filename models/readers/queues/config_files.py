@@ -16,11 +16,13 @@ from preemption_planner.models.readers.text.documents import (
     Location,
     name_of,
     parse_text,
-    read_document,
+    read_text,
     text_of,
 )
 from preemption_planner.models.readers.text.notes import at
 from preemption_planner.models.readers.text.shapes import Scalar, as_text, shaped
+from preemption_planner.models.readers.yarn.capacity_scheduler import CapacityConfig, read_capacity_config
+from preemption_planner.models.readers.yarn.configuration import is_xml
 from preemption_planner.models.text import listed
 from preemption_planner.models.validation import place_in, validate
 
@@ -42,14 +44,17 @@ class Setup:
     remarks: tuple[Remark, ...] = ()
 
 
-def read_setup(queues: Queues) -> Setup:
-    """From `default`, or from a `queues.yaml` in a file or a mapping, bare or in any wrapper."""
+def read_setup(queues: Queues) -> Setup | CapacityConfig:
+    """From `default`, a `capacity-scheduler.xml`, or a `queues.yaml` that is bare or in any wrapper."""
     if queues == "default":
         return Setup("the default configuration", DEFAULT_CONFIG)
     if not isinstance(queues, str | os.PathLike | Mapping):
         raise InputError(f"queues is a path, a mapping or 'default', not {quoted(queues)}")
     source = "queues" if isinstance(queues, Mapping) else name_of(queues)
-    document = queues if isinstance(queues, Mapping) else read_document(queues)
+    text = "" if isinstance(queues, Mapping) else read_text(queues)
+    if is_xml(text):
+        return read_capacity_config(text, source)
+    document = queues if isinstance(queues, Mapping) else parse_text(text, source)
     with at(source):
         settings = settings_around(document)
         return _checked(document, source, {}, "") if settings is None else setup_from(settings, source)

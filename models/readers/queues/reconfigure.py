@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from preemption_planner.models.entries import Ask, Pod, Queue
+from preemption_planner.models.errors import InputError
 from preemption_planner.models.index.queue_tree import QueueTree
 from preemption_planner.models.policy.application_limits import with_held_back_marked
 from preemption_planner.models.readers.queues.config_files import Setup
@@ -11,13 +12,18 @@ from preemption_planner.models.readers.queues.hierarchy import Hierarchy
 from preemption_planner.models.readers.queues.placement import Submission, place
 from preemption_planner.models.readers.queues.settings import PROPERTIES, RECOVERY_QUEUE, homes
 from preemption_planner.models.readers.text.notes import Notes
+from preemption_planner.models.readers.yarn.capacity_scheduler import CapacityConfig, with_capacities
 from preemption_planner.models.snapshot import Snapshot
 from preemption_planner.models.validation import validate
 
 P = TypeVar("P", bound=Pod)
 
 
-def reconfigured(snapshot: Snapshot, setup: Setup, partition: str | None) -> Snapshot:
+def reconfigured(snapshot: Snapshot, setup: Setup | CapacityConfig, partition: str | None) -> Snapshot:
+    if isinstance(setup, CapacityConfig):
+        return with_capacities(snapshot, setup)
+    if snapshot.yarn:
+        raise InputError(f"{setup.source} is for YuniKorn; a YARN cluster takes a capacity-scheduler.xml")
     notes = Notes()
     hierarchy, tree = Hierarchy(setup, partition, notes), QueueTree(snapshot.queues)
     before = {path.lower(): tree[path] for path in tree.paths}

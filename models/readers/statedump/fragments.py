@@ -38,5 +38,9 @@ def refuse_fragment(document: Any) -> None:
         raise InputError(
             f"is the scheduler's reply about its {_REPLIES[key]} alone; fetch the full state dump: {_FETCH}"
         )
+    if "apps" in first or "clusterMetrics" in first or "appAttempts" in first:
+        raise InputError(
+            "is one reply of a YARN ResourceManager; give its URL, or a folder of them: docs/yarn.md"
+        )
     if "Partitions" in first:
         raise InputError(f"is the scheduler's configuration alone; fetch the full state dump: {_FETCH}")

@@ -20,6 +20,16 @@ DUMP_PATHS = ("/debug/fullstatedump", "/ws/v1/fullstatedump")
 # A large scheduler is silent for a long while as it assembles the dump.
 TIMEOUT = httpx.Timeout(120, connect=10)
 LONGEST_DOWNLOAD = 1800
+# By the kind of authentication that a server asks for.
+_ADVICE = {
+    "negotiate": "Kerberos is not supported; save the replies with `curl --negotiate`, see docs/yarn.md",
+    "pseudoauth": "add ?user.name=NAME to the URL",
+    "basic": "put a valid user and password in the URL",
+}
+
+
+class NoDump(ServerError):
+    """The server answers, but is not YuniKorn."""
 
 
 def shown(url: str) -> str:
@@ -45,23 +55,24 @@ def fetch(url: str, ca_file: Location | None) -> str:
 
 
 class SchedulerClient:
-    """`name` is the address, fit to be shown."""
+    """`name` is the address, fit to be shown. `answered_at` is where the last reply came from."""
 
-    def __init__(self, url: str, ca_file: Location | None = None) -> None:
+    def __init__(self, url: str, ca_file: Location | None = None, *, with_token: bool = True) -> None:
         self.name = shown(url)
         try:
-            self._url = httpx.URL(url)
+            self.url = httpx.URL(url)
             is_sound = (
-                self._url.scheme in ("http", "https")
-                and self._url.host
-                and (self._url.port or 0) in range(2**16)
+                self.url.scheme in ("http", "https")
+                and self.url.host
+                and (self.url.port or 0) in range(2**16)
             )
         except (httpx.InvalidURL, ValueError):
             is_sound = False
         if not is_sound:
             raise InputError(f"{quoted(self.name)} is not a URL such as http://localhost:9080")
-        if not re.fullmatch(r"[!-~]*", token := _token()):
+        if not re.fullmatch(r"[!-~]*", token := _token() * with_token):
             raise InputError(f"{TOKEN_VARIABLE} has a space or a character that an HTTP header cannot carry")
+        self.answered_at = self.url
         headers = {"Accept": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
         self._client = httpx.Client(headers=headers, verify=_trust(ca_file), follow_redirects=True)
 
@@ -69,17 +80,17 @@ class SchedulerClient:
         self._client.close()
 
     def address(self, endpoint: str) -> httpx.URL:
-        root = re.sub(r"(/ws/v1|/debug)(/fullstatedump)?$", "", self._url.path.rstrip("/"))
-        return self._url.copy_with(path=root + endpoint)
+        root = re.sub(r"(/ws/v1|/debug)(/fullstatedump)?$", "", self.url.path.rstrip("/"))
+        return self.url.copy_with(path=root + endpoint)
 
     def dump(self, seconds: float = LONGEST_DOWNLOAD) -> str:
-        is_exact = self._url.path.rstrip("/").endswith(("fullstatedump", ".json", ".yaml", ".yml", ".gz"))
-        addresses = [self._url] if is_exact else list(map(self.address, DUMP_PATHS))
+        is_exact = self.url.path.rstrip("/").endswith(("fullstatedump", ".json", ".yaml", ".yml", ".gz"))
+        addresses = [self.url] if is_exact else list(map(self.address, DUMP_PATHS))
         for address in addresses:
             if (text := self.get(address, "a state dump", seconds)) is not None:
                 return text
         paths = " or ".join(address.path for address in addresses)
-        raise ServerError(
+        raise NoDump(
             f"{self.name}: has nothing at {paths} (404); forward the scheduler's own port, 9080, since the "
             "web UI and the Helm chart's Ingress do not serve dumps"
         )
@@ -90,6 +101,7 @@ class SchedulerClient:
         """The text of a reply that is whole within `seconds`. None if its status is one of `absent`."""
         try:
             with closing(self._reply(address, seconds)) as reply:
+                self.answered_at = reply.url
                 return (
                     None if reply.status_code in absent else _text(reply, shown(str(address)), what, seconds)
                 )
@@ -120,7 +132,8 @@ def _text(reply: httpx.Response, source: str, what: str, seconds: float) -> str:
             if _token()
             else f"put a bearer token in {TOKEN_VARIABLE}"
         )
-        raise ServerError(f"{source}: answered {status}; {advice}")
+        challenge = reply.headers.get("WWW-Authenticate", "").partition(" ")[0].lower()
+        raise ServerError(f"{source}: answered {status}; {_ADVICE.get(challenge, advice)}")
     if not reply.is_success:
         raise ServerError(f"{source}: answered {status} instead of {what}")
     try:

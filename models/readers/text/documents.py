@@ -97,13 +97,14 @@ def _unpacked(data: bytes | bytearray, source: str) -> bytearray:
         raise InputError(f"{source}: the gzip data is damaged: {error}") from None
 
 
-def parse_text(text: str, source: str) -> object:
+def parse_text(text: str, source: str, *, repeats: bool = False) -> object:
+    """With `repeats`, JSON may give a key twice in one mapping, as Hadoop's does."""
     if _MARKUP_START.match(text):
         title = re.search(r"<(?:title|h1)>([^<]+)", text[:5000], re.IGNORECASE)
         named = f" titled {quoted(title[1].strip())}" if title else ""
         raise InputError(f"{source}: is an HTML page{named}, not JSON or YAML")
     try:
-        document = _parse_json(text) if _JSON_START.match(text) else parse_yaml(text)
+        document = _parse_json(text, repeats) if _JSON_START.match(text) else parse_yaml(text)
     except RecursionError:
         raise InputError(f"{source}: {TOO_DEEP}") from None
     except ValueError as error:
@@ -113,14 +114,14 @@ def parse_text(text: str, source: str) -> object:
     return document
 
 
-def _parse_json(text: str) -> object:
+def _parse_json(text: str, repeats: bool) -> object:
     try:
-        return _strict_json(text)
+        return _strict_json(text, repeats)
     except json.JSONDecodeError as error:
         failure = error
     if not _is_cut_off(failure):
         try:
-            return _strict_json(_LAST_COMMA.sub(_blanked, _COMMENT.sub(_blanked, text)))
+            return _strict_json(_LAST_COMMA.sub(_blanked, _COMMENT.sub(_blanked, text)), repeats)
         except json.JSONDecodeError as error:
             failure = error
     place = f"line {failure.lineno}, column {failure.colno}"
@@ -143,9 +144,10 @@ def _blanked(match: re.Match[str]) -> str:
     return match[1] or re.sub(r"[^\n]", " ", match[0])
 
 
-def _strict_json(text: str) -> object:
+def _strict_json(text: str, repeats: bool) -> object:
     """Several objects, one after another, become a list."""
-    decode = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_constant=_not_a_number).raw_decode
+    hook = None if repeats else _without_repeats
+    decode = json.JSONDecoder(object_pairs_hook=hook, parse_constant=_not_a_number).raw_decode
     document, end = decode(text, _after_gap(text, 0))
     parts = [document]
     while (end := _after_gap(text, end)) < len(text):

@@ -23,6 +23,8 @@ class UserShareCheck(Check):
     def objection(self, plan: CheckedPlan, ask: Ask, victim: Allocation) -> str | None:
         if victim.queue != ask.queue or not (sharing := sharing_of(plan.state, ask)):
             return None
+        if not sharing.preempts:
+            return f"{victim.title} is in {ask.queue} too, where users do not evict one another"
         if victim.app == ask.app or victim.originator:
             return f"{victim.title} is an originator or of the same application, so its own queue spares it"
         if victim.priority < ask.priority and (victim.user == ask.user or sharing.order == "priority_first"):

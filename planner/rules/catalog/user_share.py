@@ -8,7 +8,7 @@ from preemption_planner.models.entries import Ask
 from preemption_planner.models.index.arrays import Mask
 from preemption_planner.models.index.cache import cached
 from preemption_planner.models.index.state import ClusterState
-from preemption_planner.models.policy.shares import sharing_of, under_share, user_usage
+from preemption_planner.models.policy.shares import in_shared_leaf, sharing_of, under_share, user_usage
 from preemption_planner.models.rule_names import Rule
 from preemption_planner.rules.base import SolverRule
 from preemption_planner.rules.constraints import Quota, Subject, pods_under
@@ -45,13 +45,15 @@ class UserShareRule(SolverRule):
             state, subject
         )
         spared: Mask = state.table.originator | (app == apps.get(subject.app, -1))
-        return ~state.under(subject.queue) | (exposed & ~spared)
+        return ~state.under(subject.queue) | (in_shared_leaf(state, subject) & exposed & ~spared)
 
     def sentence(self, problem: Problem, conflicting: Sequence[Floor]) -> str:
         if any(demand.rule is Rule.USER_SHARE for demand in problem.demands):
             ask = problem.ask
             over = would_hold(under_share(problem.state, ask.queue, ask.user), ask.resources, "shared")
             return f"user {ask.user or '(unnamed)'} would use {over} in {ask.queue}"
+        if not in_shared_leaf(problem.state, problem.ask).any():
+            return f"preemption inside {problem.ask.queue} is off"
         return first_three(conflicting, _describe) or (
             "in its own queue it may only take from users above their share, or lower-priority pods"
         )

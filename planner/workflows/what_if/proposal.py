@@ -43,8 +43,9 @@ class Proposal:
 
     def applied_to(self, snapshot: Snapshot) -> Snapshot:
         setup = None if self.queues is None else read_setup(self.queues)
-        if setup:
+        if isinstance(setup, Setup):
             _refuse_if_yunikorn_would(setup)
+        if setup:
             snapshot = reconfigured(snapshot, setup, self.partition)
         if self.shrink:
             snapshot = _with_smaller_nodes(snapshot, self.shrink)

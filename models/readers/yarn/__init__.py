@@ -1,0 +1,1 @@
+"""A YARN ResourceManager's REST API, and the Capacity Scheduler's configuration."""

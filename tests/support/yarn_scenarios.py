@@ -1,0 +1,282 @@
+"""Seeded synthetic scenarios for the real ResourceManager. Run this file to record them anew."""
+
+import json
+import lzma
+import random
+import re
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import httpx
+from cases import DATA
+from resource_manager import BALANCE, CAPACITY, PREEMPTION, harness
+
+FAMILIES = (
+    "between",
+    "userlimit_first",
+    "priority_first",
+    "reservations",
+    "opportunistic",
+    "dominant",
+    "fair",
+    "balance",
+)
+EACH, MOST_ROUNDS, GB = 40, 150, 1024
+INSIDE = PREEMPTION + "intra-queue-preemption."
+DOMINANT = {
+    CAPACITY + "resource-calculator": "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator"
+}
+EAGER = {PREEMPTION + "total_preemption_per_round": 1, PREEMPTION + "natural_termination_factor": 1}
+TREES = (("a", "b"), ("a", "b", "c"), ("p.a", "p.b", "c"), ("p.a", "p.b", "q.c", "q.d"))
+RECORDED = DATA / "resourcemanager.jsonl.xz"
+
+
+def app(queue, user="ann", priority=0, master=1):
+    return {
+        "do": "submit",
+        "queue": queue,
+        "user": user,
+        "priority": priority,
+        "memory": master * GB,
+        "cores": 1,
+    }
+
+
+def ask(number, count, size=1, cores=1, priority=1, kind="GUARANTEED"):
+    return {
+        "do": "ask",
+        "app": number,
+        "count": count,
+        "memory": size * GB,
+        "cores": cores,
+        "priority": priority,
+        "type": kind,
+    }
+
+
+class Drawn(random.Random):
+    """Applications start their masters, some fill the cluster, and then the others ask."""
+
+    def __init__(self, family, seed):
+        super().__init__(f"{family}/{seed}")
+        self.family = family
+        self.is_dominant = family == "dominant"
+        self.is_inside = family.endswith("_first") or (
+            family not in ("between", "balance") and self.random() < 0.35
+        )
+        trees = TREES[1:] if family == "balance" else TREES[:2] if self.is_inside else TREES
+        self.leaves = [f"root.{leaf}" for leaf in self.choice(trees)]
+
+    def scenario(self):
+        nodes = [(self.choice([8, 12, 16]) * GB, self.choice([8, 12, 16])) for _ in range(self.randint(2, 6))]
+        steps = list(self._steps(sum(memory for memory, _ in nodes) // GB))
+        return {"site": self._site(), "capacity": self._capacity(), "nodes": nodes, "steps": steps}
+
+    def _site(self):
+        site = {
+            PREEMPTION + "total_preemption_per_round": self.choice([0.1, 0.3, 1, 1]),
+            PREEMPTION + "natural_termination_factor": self.choice([0.2, 0.5, 1, 1]),
+            PREEMPTION + "max_ignored_over_capacity": self.choice([0, 0.1, 0.1]),
+        }
+        if self.is_inside:
+            order = self.family if self.family.endswith("_first") else self.choice(FAMILIES[1:3])
+            site |= {INSIDE + "enabled": "true", INSIDE + "preemption-order-policy": order}
+            site |= {
+                INSIDE + "max-allowable-limit": self.choice([0.2, 0.5, 1]),
+                INSIDE + "minimum-threshold": self.choice([0.2, 0.5]),
+            }
+        if self.random() < (0.75 if self.family == "reservations" else 0.15):
+            site[PREEMPTION + "select_based_on_reserved_containers"] = "true"
+        if self.family == "balance" or self.random() < 0.1:
+            site[BALANCE + "enabled"] = "true"
+        return site
+
+    def _capacity(self):
+        found = {CAPACITY + "maximum-am-resource-percent": self.choice([0.3, 0.5, 1])} | (
+            DOMINANT if self.is_dominant else {}
+        )
+        paths = sorted({".".join(leaf.split(".")[:n]) for leaf in self.leaves for n in (1, 2, 3)})
+        by_weight = self.random() < 0.2
+        for path in paths:
+            if children := [child for child in paths if child.rpartition(".")[0] == path]:
+                cuts = [0, *sorted(self.sample(range(10, 100, 10), len(children) - 1)), 100]
+                found[f"{CAPACITY}{path}.queues"] = ",".join(child.rpartition(".")[2] for child in children)
+                for child, low, high in zip(children, cuts, cuts[1:], strict=False):
+                    found[f"{CAPACITY}{child}.capacity"] = (
+                        f"{(high - low) // 10}w" if by_weight else high - low
+                    )
+        for leaf in self.leaves:
+            own = {"user-limit-factor": self.choice([2, 10, 10, -1])}
+            own |= (
+                {"minimum-user-limit-percent": self.choice([25, 50, 50, 100])}
+                if self.is_inside or self.random() < 0.3
+                else {}
+            )
+            own |= {"maximum-capacity": 90} if self.random() < 0.15 else {}
+            own |= {"disable_preemption": "true"} if self.random() < 0.07 else {}
+            # YARN refuses a weight that takes the minimum percent past 100.
+            most = 100 / own.get("minimum-user-limit-percent", 100)
+            own |= (
+                {"user-settings.bob.weight": min(self.choice([0.5, 2]), most)} if self.random() < 0.1 else {}
+            )
+            own |= {"ordering-policy": "fair"} if self.family == "fair" else {}
+            found |= {f"{CAPACITY}{leaf}.{key}": value for key, value in own.items()}
+        return found
+
+    def _size(self, sizes):
+        return {"size": self.choice(sizes), "cores": self.choice([1, 1, 2, 3]) if self.is_dominant else 1}
+
+    def _steps(self, total):
+        first = self.leaves[: 1 if self.is_inside else self.randint(1, len(self.leaves) - 1)]
+        others = first * 4 + self.leaves[1:] if self.is_inside else self.leaves[len(first) :]
+        early = [self.choice(first) for _ in range(self.randint(1, 3))]
+        late = [self.choice(others) for _ in range(self.randint(1, 3))]
+        apps = [
+            app(leaf, self.choice(["ann", "ann", "bob", "cat"]), self.choice([0, 0, 1, 2]))
+            for leaf in early + late
+        ]
+        # The last application may find no room even for its master.
+        started = len(apps) - (self.random() < 0.2)
+        yield from apps[:started]
+        spare = self.randint(total // 3, total // 2) if self.family == "reservations" else 0
+        for number in range(len(early)):
+            left = (total - started - spare) // len(early)
+            for priority in self.sample(range(1, 5), 2):
+                size = self._size([1, 1, 2, 3])
+                yield ask(
+                    number,
+                    max(1, round(left * self.uniform(0.4, 0.8) / size["size"])),
+                    **size,
+                    priority=priority,
+                )
+            if self.family == "opportunistic":
+                yield ask(
+                    number,
+                    self.randint(1, 4),
+                    self.choice([1, 2]),
+                    priority=self.choice([5, 6]),
+                    kind="OPPORTUNISTIC",
+                )
+        for number in range(len(early), started):
+            size = self._size([6, 7, 8] if self.family == "reservations" else [1, 1, 2, 3])
+            yield ask(
+                number,
+                self.randint(1, max(2, total // size["size"] // (1 if self.family == "balance" else 2))),
+                **size,
+            )
+        yield from apps[started:]
+
+
+def _two_queues(**own):
+    halves = {
+        "root.queues": "batch,web",
+        "root.batch.capacity": 50,
+        "root.web.capacity": 50,
+        "root.batch.user-limit-factor": 2,
+    }
+    return {
+        CAPACITY + key: value for key, value in (halves | own | {"maximum-am-resource-percent": 0.5}).items()
+    }
+
+
+_SHARED = {"root.queues": "shared", "root.shared.capacity": 100, "root.shared.minimum-user-limit-percent": 50}
+WORKED = {
+    "YARN-2113": {
+        "site": {INSIDE + "enabled": "true"},
+        "capacity": {CAPACITY + key: value for key, value in _SHARED.items()},
+        "nodes": [(10 * GB, 10)] * 10,
+        "steps": [
+            *(app("root.shared", "ann", 3), app("root.shared", "ann", 4), ask(0, 39), ask(1, 29)),
+            *(app("root.shared", "bob", 1), app("root.shared", "bob", 2), ask(2, 28), ask(3, 25)),
+        ],
+    },
+    "YARN-9007": {
+        "site": {},
+        "capacity": _two_queues(),
+        "nodes": [(16 * GB, 16)] * 2,
+        "steps": [
+            *(app("root.web", "ann"), app("root.batch", "bob"), ask(1, 30)),
+            *(ask(1, 4, priority=2, kind="OPPORTUNISTIC"), ask(0, 4)),
+        ],
+    },
+}
+
+
+def scenarios():
+    return WORKED | {
+        f"{family}-{seed}": Drawn(family, seed).scenario() for family in FAMILIES for seed in range(EACH)
+    }
+
+
+def play(rm, steps):
+    """Returns the reservations that are left, by node."""
+    apps, reservations = [], {}
+    for step in steps:
+        fields = {key: apps[value] if key == "app" else value for key, value in step.items() if key != "do"}
+        apps += [rm.do("submit", **fields)] if step["do"] == "submit" else []
+        if step["do"] == "ask":
+            rm.do("ask", **fields)
+        reservations = rm.settle()
+    return reservations
+
+
+def replies(url):
+    """By path. Of the configuration, only the scheduler's part is kept."""
+    with httpx.Client(base_url=url, headers={"Accept": "application/json"}, trust_env=False) as client:
+
+        def get(path):
+            found[path] = client.get(path).raise_for_status().text
+            return json.loads(found[path])
+
+        found, root = {}, "/ws/v1/cluster"
+        own = [
+            p
+            for p in get("/conf")["properties"]
+            if re.match(r"yarn\.(scheduler|resourcemanager\.(monitor|scheduler\.[cm]))", p["key"])
+        ]
+        found["/conf"] = json.dumps({"properties": own})
+        get(f"{root}/scheduler")
+        for node in get(f"{root}/nodes")["nodes"]["node"]:
+            if node["numRunningOpportContainers"]:
+                get(f"http://{node['nodeHTTPAddress']}/ws/v1/node/containers")
+        for each in get(f"{root}/apps?states=ACCEPTED,RUNNING")["apps"]["app"]:
+            for attempt in get(path := f"{root}/apps/{each['id']}/appattempts")["appAttempts"]["appAttempt"]:
+                get(f"{path}/{attempt['appAttemptId']}/containers")
+        return found
+
+
+def rounds(rm):
+    """What the first round marks, and what has been killed once rounds mark nothing."""
+    first = last = rm.do("round")
+    for _ in range(MOST_ROUNDS):
+        rm.settle()
+        before, last = last, rm.do("round")
+        if not (before["marked"] or last["marked"]):
+            break
+    return {
+        "marked": first["marked"],
+        "kept": first["reservations"],
+        "killed": last["killed"],
+        "at_rest": not last["marked"],
+    }
+
+
+def record(rm, scenario):
+    with rm.cluster(scenario["site"], scenario["capacity"], scenario["nodes"]) as url:
+        reservations = play(rm, scenario["steps"])
+        return {
+            "capacity": scenario["capacity"],
+            "replies": replies(url),
+            "reservations": reservations,
+        } | rounds(rm)
+
+
+if __name__ == "__main__":
+    with (
+        TemporaryDirectory() as folder,
+        harness(Path(folder)) as rm,
+        lzma.open((sys.argv[1:] or [RECORDED])[0], "wt", preset=9) as file,
+    ):
+        for name, scenario in scenarios().items():
+            print(json.dumps({"name": name} | record(rm, scenario)), file=file)
