@@ -61,7 +61,7 @@ class Entry:
         if "question" not in line:
             # Other keys are free, but a misspelt question would silently become every open one.
             for key in line:
-                if hint := suggestion(key.lower(), ["question"]):
+                if abs(len(key) - len("question")) < 3 and (hint := suggestion(key.lower(), ["question"])):
                     raise InputError(f"unknown key {quoted(key)}{hint}")
         asked = None if question in (None, {}) else validate(Question, question, "question")
         return Case(

@@ -19,6 +19,7 @@ import msgspec
 from preemption_planner.datasets.entry import SNAPSHOT_KEYS, Entry
 from preemption_planner.models.errors import InputError, quoted, suggestion
 from preemption_planner.models.readers.history.queries import Wanted, history_named, stored_cases
+from preemption_planner.models.readers.loading import is_server, load
 from preemption_planner.models.readers.text.documents import (
     MOST_BYTES,
     Location,
@@ -34,6 +35,7 @@ Dataset = Location | Iterable[Mapping[str, Any]]
 BUNDLED = {
     "recorded": ("recorded.jsonl.gz", lambda entry: entry.family != "shrink"),
     "recorded-shrink": ("recorded.jsonl.gz", lambda entry: entry.family == "shrink"),
+    "recorded-yarn": ("recorded-yarn.jsonl.gz", lambda entry: True),
     "scenarios": ("scenarios.yaml", lambda entry: True),
 }
 LONGEST_LINE = 2**29
@@ -62,6 +64,8 @@ def entries_of(dataset: Dataset, ignored: Collection[Path] = (), *, skim: bool =
                 f"a dataset is a path, a bundled name or an iterable of cases, not {quoted(dataset)}"
             )
         return _listed(dataset, "cases", "cases")
+    if is_server(dataset):
+        return _served(str(dataset))
     if named := history_named(dataset):
         return _stored(*named, skim)
     if os.path.isdir(dataset):
@@ -74,6 +78,11 @@ def entries_of(dataset: Dataset, ignored: Collection[Path] = (), *, skim: bool =
         return filter(belongs, _file(str(files(__package__) / "data" / file), dataset, dataset, skim))
     hint = suggestion(os.fspath(dataset), BUNDLED) or f"; the bundled ones are {', '.join(BUNDLED)}"
     raise InputError(f"there is no file, folder or bundled dataset {quoted(os.fspath(dataset))}{hint}")
+
+
+def _served(url: str) -> Iterator[Entry]:
+    name = title_of(url)
+    yield Entry(name, name, name, json.dumps(load(url).to_native()).encode(), is_file=True)
 
 
 def _stored(path: str, number: int | None, skim: bool) -> Iterator[Entry]:
@@ -102,6 +111,8 @@ def title_of(dataset: Dataset) -> str:
     """Without its folders, which are nobody's business in a page that is passed on."""
     if not isinstance(dataset, str | os.PathLike):
         return "cases"
+    if is_server(dataset):
+        return re.sub(r"//[^/]*@", "//", str(dataset)).partition("?")[0]
     if _is_bundled(dataset):
         return f"{dataset} (synthetic)"
     return name_of(dataset) if dataset == "-" else os.path.basename(os.path.abspath(dataset))

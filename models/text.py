@@ -1,6 +1,7 @@
 """Users' names, made safe and short for messages and terminals."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 
 def printable(text: str) -> str:
@@ -16,3 +17,13 @@ def listed(names: Iterable[str], most: int = 3) -> str:
     if len(items) > most:
         items = [*items[:most], f"{len(items) - most:,} more"]
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+class Terms(NamedTuple):
+    """What a cluster's operators call a unit of work, and the one that an application hangs on."""
+
+    pod: str = "pod"
+    originator: str = "originator"
+
+
+KUBERNETES_TERMS, YARN_TERMS = Terms(), Terms("container", "application master")

@@ -31,6 +31,7 @@ class Allocator:
             for pair in own
             for each in (*pair[1].containers, *pair[1].requests, *pair[1].reservations)
         }
+        self._asked = {each.id for _, app in own for each in app.requests}
         self._reserved = {held.node: held for _, app in own for held in app.reservations}
         self._smallest = min(leaf.minimum_allocation for leaf in leaves(cluster.queues))
         self._admitted: dict[QueueState, list[App]] = {}
@@ -58,7 +59,7 @@ class Allocator:
         if held := self._reserved.get(node):
             leaf, app = self._home[held.id]
             # A reservation for an ask that is not in question stays as it is.
-            if fits := held.size.fits_in(cluster.free[node]) and any(r.id == held.id for r in app.requests):
+            if fits := held.size.fits_in(cluster.free[node]) and held.id in self._asked:
                 self.cancel(held)
                 self._start(leaf, app, held)
             return fits
@@ -84,7 +85,11 @@ class Allocator:
     def _offer_in(self, leaf: QueueState, node: str, headroom: Resource) -> _Offer:
         for app in self._within_limits(leaf):
             request = app.requests[0]._replace(node=node)
-            alike = [each for each in app.reservations if each.priority == request.priority]
+            alike = [
+                each
+                for each in app.reservations
+                if each.priority == request.priority and each.id in self._asked
+            ]
             if not request.size.fits_in(headroom + app.reserved):
                 return _Offer.BLOCKED
             has_headroom = request.size.fits_in(headroom)

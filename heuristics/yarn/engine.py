@@ -71,7 +71,10 @@ def _decide(state: ClusterState, question: Question, settings: Settings) -> Deci
     step = MonitorRound(
         bool(decision.victims) or decision.gave_up_at in ("round-budget", "containers", "in-queue")
     )
-    return replace(decision, warnings=(*decision.warnings, *_warnings(state, settings, scale))).after(step)
+    warnings = [*decision.warnings, *_warnings(state, settings, scale)]
+    if state.source.yarn and len(asks) < len(state.asks):
+        warnings.append("YARN preempts for all requests at once; this is what it would do if these were all")
+    return replace(decision, warnings=tuple(warnings)).after(step)
 
 
 def _monitored(

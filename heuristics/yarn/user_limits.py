@@ -1,10 +1,19 @@
 """Each user's limit in a leaf, and the demand that those limits let through."""
 
+import math
 from collections.abc import Collection, Mapping
 
 from preemption_planner.heuristics.yarn.cluster import QueueState
 from preemption_planner.heuristics.yarn.resource import Resource
 from preemption_planner.models.policy.shares import user_limit
+
+
+def _consumed(zero: Resource, usage: Collection[Resource]) -> Resource:
+    """With several types, each user counts as holding their dominant share of every type."""
+    if len(zero.amounts) == 1:
+        return zero.plus(usage)
+    share = sum(used.shares[0] for used in usage)
+    return zero.like(math.ceil(round(total * share, 4)) for total in zero.cluster)
 
 
 def _limits(
@@ -17,7 +26,7 @@ def _limits(
     figures = (
         leaf.guaranteed,
         leaf.max,
-        zero.plus(usage.values()),
+        _consumed(zero, usage.values()),
         leaf.minimum_allocation,
         zero.plus(usage[u] for u in users),
     )

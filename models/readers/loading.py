@@ -79,6 +79,10 @@ def load(
     return snapshot
 
 
+def is_server(source: object) -> bool:
+    return isinstance(source, str) and bool(re.match(f"(?i:https?://)|{LIVE_CLUSTER}", source))
+
+
 def _snapshot(
     name: str, content: Any, setup: Setup | CapacityConfig | None, partition: str | None, now: float | None
 ) -> Snapshot:
@@ -114,7 +118,7 @@ def _content(source: object, ca_file: Location | None, progress: Progress) -> tu
         raise InputError(f"a snapshot is a path, a URL or a mapping, not {quoted(source)}")
     if isinstance(source, str) and source.startswith(LIVE_CLUSTER):
         return source, list_objects(source.removeprefix(LIVE_CLUSTER), ca_file)
-    if isinstance(source, str) and re.match(r"https?://", source, re.IGNORECASE):
+    if isinstance(source, str) and is_server(source):
         return _download(source, ca_file, progress)
     if (
         isinstance(source, str)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from preemption_planner.checker.check import faults_in
-from preemption_planner.comparison.registry import UserHeuristic, heuristic_for
+from preemption_planner.comparison.registry import UserHeuristic, heuristic_on
 from preemption_planner.comparison.verdicts import compare_with
 from preemption_planner.explaining.explanation import explanation_of
 from preemption_planner.models.explanation import Explanation
@@ -62,15 +62,15 @@ def compare(
     node: str | None = None,
     queue: str | None = None,
     asks: Sequence[str] | None = None,
-    heuristic: str | UserHeuristic = "yunikorn",
+    heuristic: str | UserHeuristic | None = None,
     options: Mapping[str, object] | None = None,
     objective: str = "victims",
     time_limit: float = 10,
 ) -> Comparison:
-    """What a heuristic would do, beside the best legal plan, with a verdict."""
+    """What a heuristic would do (by default the cluster's own scheduler), beside the best legal plan."""
     state = state_for(snapshot)
     request = request_for(state, pose(state, ask, node, queue, asks), objective, time_limit)
-    return compare_with(request, heuristic_for(heuristic, options))
+    return compare_with(request, heuristic_on(snapshot, heuristic, options))
 
 
 def explain(
@@ -82,7 +82,7 @@ def explain(
     asks: Sequence[str] | None = None,
     spare: Sequence[str] = (),
     rewind: bool = False,
-    heuristic: str | UserHeuristic = "yunikorn",
+    heuristic: str | UserHeuristic | None = None,
     options: Mapping[str, object] | None = None,
     objective: str = "victims",
     time_limit: float = 10,
@@ -94,7 +94,7 @@ def explain(
     original = state_for(snapshot)
     state = rewound(original) if rewind else original
     request = request_for(state, pose(state, ask, node, queue, asks), objective, time_limit, spare)
-    return explanation_of(request, heuristic_for(heuristic, options), original)
+    return explanation_of(request, heuristic_on(snapshot, heuristic, options), original)
 
 
 def plan_each(
@@ -108,13 +108,13 @@ def plan_each(
 def compare_each(
     snapshot: Snapshot,
     *,
-    heuristic: str | UserHeuristic = "yunikorn",
+    heuristic: str | UserHeuristic | None = None,
     options: Mapping[str, object] | None = None,
     objective: str = "victims",
     time_limit: float = 10,
 ) -> Iterator[Comparison]:
     """A comparison for every open question that the heuristic can answer, each on its own."""
-    state, chosen = state_for(snapshot), heuristic_for(heuristic, options)
+    state, chosen = state_for(snapshot), heuristic_on(snapshot, heuristic, options)
     requests = requests_for(state, filter(chosen.answers, open_questions(state)), objective, time_limit)
     return (compare_with(request, chosen) for request in requests)
 

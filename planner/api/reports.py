@@ -16,7 +16,7 @@ from preemption_planner.reporting.running.settings import Settings, portable_que
 
 def report(
     *datasets: Dataset | Sequence[Location],
-    heuristics: str | UserHeuristic | Sequence[str | UserHeuristic] = "yunikorn",
+    heuristics: str | UserHeuristic | Sequence[str | UserHeuristic] | None = None,
     options: Mapping[str, object] | None = None,
     objective: str = "victims",
     time_limit: float = 10,
@@ -37,7 +37,8 @@ def report(
 ) -> Report:
     """How often, by how much and why each heuristic loses to the best plan, over all cases of the datasets.
 
-    A dataset is a folder, a file, a bundled name, or an iterable of cases such as `generate` returns.
+    A dataset is a folder, a file, a server, a bundled name, or an iterable of cases such as `generate`
+    returns. With no `heuristics`, each cluster's own scheduler answers.
     The calling process does the work, unless `jobs` is a number of worker processes or `dask` is a
     scheduler's address or a client. With `keep_results=False` memory stays flat and `results` is empty.
 
@@ -45,7 +46,7 @@ def report(
     """
     reading = {"queues": portable_queues(queues), "partition": partition, "gang": _several(gang)}
     settings = Settings(
-        _several(heuristics),
+        _several("yunikorn" if heuristics is None else heuristics),
         dict(options or {}),
         objective,
         time_limit,
@@ -53,6 +54,7 @@ def report(
         rewind,
         reading,
         html is not None,
+        heuristics is None,
     )
     own_files = [path for path in (resume, baseline, html, queues) if isinstance(path, str | os.PathLike)]
     selection = Selection(_flattened(datasets), _several(families), _several(skip_families), own_files)

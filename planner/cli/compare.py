@@ -23,7 +23,7 @@ from preemption_planner.cli.source import Source, snapshot_source
 def command(
     source: Source,
     asked: shared.Asked,
-    heuristic: str,
+    heuristic: str | None,
     options: dict[str, str],
     objective: str,
     time_limit: float,
@@ -32,11 +32,11 @@ def command(
     form: str,
     html: str | None,
 ) -> None:
-    """Set YuniKorn's victims beside the best legal plan's.
+    """Set YuniKorn's or YARN's victims beside the best legal plan's.
 
     With no question, every open one is answered on its own, and the worst are shown first.
     """
-    from preemption_planner.comparison.registry import heuristic_for
+    from preemption_planner.comparison.registry import heuristic_on
     from preemption_planner.comparison.verdicts import compare_with
     from preemption_planner.models.files import refuse_unwritable, write_text
     from preemption_planner.planning.request import requests_for
@@ -44,8 +44,8 @@ def command(
 
     if html is not None:
         refuse_unwritable(html, [source.snapshot, source.queues, source.ca_file])
-    chosen = heuristic_for(heuristic, options)
     state = source.state(rewound=rewind)
+    chosen = heuristic_on(state.source, heuristic, options)
     questions = (question for question in asked.questions(state, chosen) if filters.admits(state, question))
     requests = requests_for(state, questions, objective, time_limit)
     with interruptible() as each:

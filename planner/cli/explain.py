@@ -34,7 +34,7 @@ def command(
     asked: shared.Asked,
     spare: tuple[str, ...],
     rewind: bool,
-    heuristic: str,
+    heuristic: str | None,
     options: dict[str, str],
     objective: str,
     time_limit: float,
@@ -46,7 +46,7 @@ def command(
     With no question, the worst open ones are explained. Pods that are stuck for one reason share an entry.
     SNAPSHOT may be a history, or FILE#ID for one preemption in it.
     """
-    from preemption_planner.comparison.registry import heuristic_for
+    from preemption_planner.comparison.registry import heuristic_for, heuristic_on
     from preemption_planner.comparison.verdicts import compare_with
     from preemption_planner.explaining.explanation import (
         blocking_rules_of,
@@ -59,13 +59,14 @@ def command(
     from preemption_planner.tables.explanations import explanations_text
     from preemption_planner.tables.overview import severity
 
-    chosen = heuristic_for(heuristic, options)
     if (stored := source.stored(asked)) is not None:
-        is_real = heuristic == "yunikorn" and source.queues is None
+        chosen = heuristic_for(heuristic or "yunikorn", options)
+        is_real = chosen.name == "yunikorn" and source.queues is None
         settings = {"objective": objective, "time_limit": time_limit, "spare": spare}
         _explain_stored(stored, chosen, settings, filters, form, is_real=is_real)
         return
     original = source.state()
+    chosen = heuristic_on(original.source, heuristic, options)
     state = rewound(original) if rewind else original
     questions = (question for question in asked.questions(state, chosen) if filters.admits(state, question))
     requests = {r.question: r for r in requests_for(state, questions, objective, time_limit, spare)}

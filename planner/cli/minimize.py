@@ -31,11 +31,11 @@ def _by_name(snapshot: "Snapshot", question: "Question") -> "Question":
     return question.model_copy(update={"ask": title}) if is_unique else question
 
 
-def _flags(question: "Question", heuristic: str, options: dict[str, str], objective: str) -> list[str]:
+def _flags(question: "Question", heuristic: str | None, options: dict[str, str], objective: str) -> list[str]:
     asked = ["--together"] if question.asks else [f"--{kind}={name}" for kind, name in question if name]
     return [
         *asked,
-        *[f"--heuristic={heuristic}"] * (heuristic != "yunikorn"),
+        *[f"--heuristic={heuristic}"] * bool(heuristic),
         *(f"--option={name}={value}" for name, value in options.items()),
         *[f"--objective={objective}"] * (objective != "victims"),
     ]
@@ -54,7 +54,7 @@ def _flags(question: "Question", heuristic: str, options: dict[str, str], object
 def command(
     source: Source,
     asked: shared.Asked,
-    heuristic: str,
+    heuristic: str | None,
     options: dict[str, str],
     objective: str,
     time_limit: float,
@@ -68,17 +68,15 @@ def command(
     """
     from tqdm import tqdm
 
-    from preemption_planner.comparison.registry import heuristic_for
+    from preemption_planner.comparison.registry import heuristic_on
     from preemption_planner.models.files import write_document, write_text
     from preemption_planner.tables.history import log_line
     from preemption_planner.tables.minimal_case import case_yaml
     from preemption_planner.workflows.minimize.search import Minimizer
 
-    with redirect_stdout(sys.stderr):
-        chosen = heuristic_for(heuristic, options)
     if stored := source.stored(asked):
         preemption, cluster = max(stored, key=lambda case: (bool(case[0].engine_agrees), case[0].gravity))
-        state, questions = cluster(), [preemption.question]
+        state = cluster()
         click.echo(log_line(preemption), err=True)
         warn(
             ["our engine would have chosen otherwise; the case shows its choice"]
@@ -86,7 +84,8 @@ def command(
         )
     else:
         state = source.state(rewound=rewind)
-        questions = asked.questions(state, chosen)
+    chosen = heuristic_on(state.source, heuristic, options)
+    questions = [preemption.question] if stored else asked.questions(state, chosen)
     if len(questions) != 1:
         raise click.UsageError(
             f"name one question with --ask, --node or --queue; there are {len(questions):,}"

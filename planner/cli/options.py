@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass, fields
 from functools import wraps
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,7 @@ HEURISTICS = (
     "yunikorn (the snapshot's release), yunikorn-1.6 to yunikorn-1.9, yunikorn-3501, yarn, greedy, "
     "module:function, or exec:COMMAND."
 )
+OWN_SCHEDULER = "[default: the cluster's own scheduler]"
 OBJECTIVES = ("victims", "lost-work", "priority", "apps", "resources", "displaced")
 
 objective_option = click.option(
@@ -45,13 +47,19 @@ def findable_here(_context: click.Context, _option: click.Parameter, names: Sequ
     return names
 
 
+def _known(context: click.Context, option: click.Parameter, name: str | None) -> str | None:
+    """A wrong name is refused before a large cluster is read."""
+    if name is not None:
+        from preemption_planner.comparison.registry import heuristic_for
+
+        findable_here(context, option, name)
+        with redirect_stdout(sys.stderr):
+            heuristic_for(name)
+    return name
+
+
 heuristic_option = click.option(
-    "--heuristic",
-    metavar="NAME",
-    default="yunikorn",
-    callback=findable_here,
-    show_default=True,
-    help=HEURISTICS,
+    "--heuristic", metavar="NAME", callback=_known, help=f"{HEURISTICS}  {OWN_SCHEDULER}"
 )
 spare_option = click.option(
     "--spare", metavar="POD", multiple=True, help="A running pod that must not be a victim. Repeatable."

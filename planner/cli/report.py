@@ -66,10 +66,8 @@ def _failures(summary: "Summary", fail_on: list[str]) -> list[str]:
     "heuristics",
     metavar="NAME",
     multiple=True,
-    default=["yunikorn"],
     callback=shared.findable_here,
-    show_default=True,
-    help=f"{HEURISTICS} For workloads, also planner. Repeatable.",
+    help=f"{HEURISTICS} For workloads, also planner. Repeatable.  {shared.OWN_SCHEDULER}",
 )
 @shared.heuristic_options
 @shared.objective_option
@@ -104,8 +102,8 @@ def _failures(summary: "Summary", fail_on: list[str]) -> list[str]:
 def command(datasets: tuple[str, ...], form: str, fail_on: list[str], html: str | None, **given: Any) -> None:
     """How often, by how much and why a heuristic loses, over many cases.
 
-    DATASET is a folder of snapshots, a JSON-lines file of cases, - for standard input, or a bundled name:
-    recorded, recorded-shrink or scenarios. Workloads among the cases are simulated.
+    DATASET is a folder of snapshots, a JSON-lines file of cases, - for standard input, a server, or a
+    bundled name: recorded, recorded-shrink, recorded-yarn or scenarios. Workloads are simulated.
     """
     from preemption_planner.models.files import refuse_unwritable, write_text
     from preemption_planner.pages.formats import FORMATS
@@ -117,7 +115,8 @@ def command(datasets: tuple[str, ...], form: str, fail_on: list[str], html: str 
         "partition": given["partition"],
         "gang": given["gang"],
     }
-    named = ("heuristics", "options", "objective", "time_limit", "together", "rewind")
+    given |= {"heuristics": given["heuristics"] or ("yunikorn",), "is_default": not given["heuristics"]}
+    named = ("heuristics", "is_default", "options", "objective", "time_limit", "together", "rewind")
     settings = Settings(**{name: given[name] for name in named}, reading=reading, scenes=html is not None)
     own_files = list(filter(None, [html, given["resume"], given["baseline"], given["queues"]]))
     selection = Selection(datasets, given["families"], given["skipped"], own_files)

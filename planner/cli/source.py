@@ -1,13 +1,15 @@
 """The SNAPSHOT argument and the options that say how to read it."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import click
 
 from preemption_planner.cli.options import Asked, bundled
+from preemption_planner.cli.output import progress_of
 
 if TYPE_CHECKING:
     from preemption_planner.models.history import Preemption
@@ -29,14 +31,17 @@ class Source:
     def load(self) -> "Snapshot":
         from preemption_planner.models.readers.loading import load
 
-        return load(
-            self.snapshot,
-            queues=self.queues,
-            partition=self.partition,
-            gang=self.gang,
-            ca_file=self.ca_file,
-            now=self.now,
-        )
+        with ExitStack() as stack:
+            bar = cache(lambda total: stack.enter_context(progress_of(total, " applications")))
+            return load(
+                self.snapshot,
+                queues=self.queues,
+                partition=self.partition,
+                gang=self.gang,
+                ca_file=self.ca_file,
+                now=self.now,
+                progress=lambda done, total: bar(total)(done),
+            )
 
     def stored(self, asked: Asked) -> "list[tuple[Preemption, Callable[[], ClusterState]]] | None":
         """For a history, the preemptions that are asked about, each with the way to its cluster. Else None.
@@ -101,7 +106,10 @@ _PARAMETERS = (
 )
 
 
-_QUEUES = "Use this queue configuration: a queues.yaml, a ConfigMap, Helm values, or 'default'."
+_QUEUES = (
+    "Use this queue configuration: a queues.yaml, a ConfigMap, Helm values, 'default', "
+    "or YARN's capacity-scheduler.xml."
+)
 _ONE = click.option("--queues", metavar="FILE", help=_QUEUES)
 _SEVERAL = click.option(
     "--queues",

@@ -162,6 +162,9 @@ def _of_many(request: Request, decision: Decision) -> HeuristicOutcome:
         return HeuristicOutcome(min(own, legal, key=joint.unplaced), [], short=False, settled=settled)
     if len(legal) >= max(len(own), 1):
         return HeuristicOutcome(legal, [], short=False, settled=settled)
+    if not own:
+        # The placements are ours, so what is wrong with the victims themselves says more.
+        faults_as_started.sort(key=lambda found: found.rule in (Rule.OWN_APPLICATION, Rule.CLAIM))
     return HeuristicOutcome(starts, faults_as_started, short=False, settled=settled)
 
 

@@ -84,6 +84,17 @@ def heuristic_for(choice: str | UserHeuristic, options: Options | None = None) -
     return UserFunction(name, choice if callable(choice) else _imported(choice), dict(options or {}))
 
 
+def own_scheduler(snapshot: Snapshot) -> str:
+    return "yarn" if snapshot.yarn else "yunikorn"
+
+
+def heuristic_on(
+    snapshot: Snapshot, choice: str | UserHeuristic | None, options: Options | None = None
+) -> Heuristic:
+    """With no choice, the cluster's own scheduler."""
+    return heuristic_for(own_scheduler(snapshot) if choice is None else choice, options)
+
+
 def with_options(
     choices: Sequence[str | UserHeuristic], options: Options
 ) -> list[tuple[str | UserHeuristic, Options]]:

@@ -61,7 +61,7 @@ def explanation_of(
     return Explanation(
         question=request.question,
         status=best.status,
-        summary=_summary(best, [] if rewound else waiting),
+        summary=_summary(best, [] if rewound else waiting, original.terms.pod),
         reasons=reasons,
         funnel=_funnel(plain) if blocked else [],
         remedies=remedies,
@@ -135,14 +135,14 @@ def _funnel(request: Request) -> list[FunnelStage]:
     ]
 
 
-def _summary(best: Plan, waiting: list[UnderWay]) -> str:
+def _summary(best: Plan, waiting: list[UnderWay], pod: str) -> str:
     if len(waiting) == 1 and len(best.placements) + len(best.unplaced) == 1:
         return waiting[0].message
     if best.status == "blocked":
         return f"blocked: {best.reason}"
     if best.status == "unknown":
         return "time ran out before a plan was found or ruled out"
-    starts = f"starts {counted(len(best.placements), 'pod')} and " if best.unplaced else ""
+    starts = f"starts {counted(len(best.placements), pod)} and " if best.unplaced else ""
     if not best.victims:
         return f"the best plan {starts}needs no eviction" + (
             f": it {action(best)}" if best.placements else ""
@@ -158,7 +158,9 @@ def _spared(request: Request, best: Plan) -> Spared:
     if plan.status in ("blocked", "unknown"):
         outcome = "no legal plan is left" if plan.proven else "no plan was found in time"
     else:
-        starts = f"starts {counted(len(plan.placements), 'pod')} and " if plan.unplaced else ""
+        starts = (
+            f"starts {counted(len(plan.placements), request.state.terms.pod)} and " if plan.unplaced else ""
+        )
         instead = f" ({listed(victim.title for victim in plan.victims)})" if plan.victims else ""
         outcome = (
             f"the best plan {starts}{action(plan)}{instead}: {price(plan.cost)} instead of {price(best.cost)}"

@@ -87,7 +87,7 @@ def reasons_for(request: Request, oracle: Oracle) -> list[Reason]:
         told = {rule: _of_many(request, rule, waived) for rule in rules}
         if oracle.unsure:
             rules = tuple(rule for rule in rules if told[rule]) or rules
-        pods = counted(len(request.waiting), "pod")
+        pods = counted(len(request.waiting), request.state.terms.pod)
         return [
             Reason(rule=rule, message=told[rule] or f"the {pods} cannot all keep the rule `{rule}` at once")
             for rule in rules
@@ -131,7 +131,7 @@ def _of_many(request: Request, rule: Rule, waived: Waived) -> str | None:
     state, asks = request.state, request.waiting
     one_gang = is_one_gang(asks)
     whole = asks[0].model_copy(update={"resources": Amounts(total(ask.resources for ask in asks))})
-    pods = counted(len(asks), "pod")
+    pods = counted(len(asks), state.terms.pod)
     if rule is Rule.GANG and one_gang:
         return f"the {pods} of its gang must start all at once"
     if (

@@ -107,7 +107,7 @@ class Victims:
             grounds = self._right_over(pod)
         wishes = {
             "it opted out": pod.opt_out,
-            "it is an originator": pod.originator,
+            f"it is an {self.state.terms.originator}": pod.originator,
             "it won an earlier preemption": pod.won_by_preemption,
         }
         if marks := " and ".join(words for words, holds in wishes.items() if holds):
@@ -123,7 +123,7 @@ class Victims:
         if len(self.placed) > 1 and len({(a.queue, a.priority, a.required_node, a.user) for a in near}) > 1:
             # Which of several unlike asks it yields to is not recorded, so only what holds for all is said.
             return (
-                f"it is a legal victim for a pod that the plan starts, and {self._floor(pod, ask.resources)}"
+                f"it is a legal victim for an ask that the plan starts, and {self._floor(pod, ask.resources)}"
             )
         rank = f"its priority ({pod.priority}) is not above the ask's ({ask.priority})"
         if ask.required_node:

@@ -10,7 +10,7 @@ from preemption_planner.models.plan import Cause, Comparison, Cost, LostWork, Pl
 from preemption_planner.models.policy.overcommit import node_excess, queue_excess
 from preemption_planner.models.policy.questions import asks_of, is_one_gang
 from preemption_planner.models.question import Question
-from preemption_planner.models.text import listed
+from preemption_planner.models.text import KUBERNETES_TERMS, YARN_TERMS, Terms, listed
 from preemption_planner.rules.cost import FLAGS
 from preemption_planner.rules.registry import ask_key
 
@@ -26,6 +26,10 @@ _FLAGS = {
 }
 
 
+def nothing_open(state: ClusterState) -> str:
+    return "Nothing to answer: no container is requested." if state.source.yarn else NOTHING_OPEN
+
+
 def scheduler(plan: Plan) -> str:
     return called(f"yunikorn-{plan.release}" if plan.planner == "yunikorn" and plan.release else plan.planner)
 
@@ -34,6 +38,11 @@ def called(heuristic: str) -> str:
     if found := re.fullmatch(r"yunikorn(?:-([0-9]\.[0-9]+)|(-3501))?", heuristic):
         return f"YuniKorn{found[2] or ''} {found[1] or ''}".strip()
     return "YARN" if heuristic == "yarn" else heuristic
+
+
+def terms_of(heuristic: str) -> Terms:
+    """For results that come without their cluster."""
+    return YARN_TERMS if heuristic == "yarn" else KUBERNETES_TERMS
 
 
 def row_key(state: ClusterState, question: Question) -> Hashable:
@@ -60,7 +69,7 @@ def subject(state: ClusterState, question: Question, copies: int = 1) -> tuple[s
     asks = asks_of(state, question)
     size = describe_size({k: v for k, v in total(a.resources for a in asks).items() if k != "pods"})
     if question.ask is None:
-        return f"{counted(len(asks), 'pod')} together", size
+        return f"{counted(len(asks), state.terms.pod)} together", size
     title = state.asks[question.ask].title
     if len(asks) > 1:
         return f"{title} (gang of {len(asks):,})", f"{size} in all"
@@ -75,7 +84,8 @@ def heading(state: ClusterState, question: Question, copies: int = 1) -> str:
         return f"{gang} in {first.queue} asks for {needs}"
     if question.ask:
         return f"{title} in {state.asks[question.ask].queue} asks for {needs}"
-    return f"{title} ask for {needs}" if question.asks is not None else f"{title} is {needs}"
+    verb = "asks" if len(asks) == 1 else "ask"
+    return f"{title} {verb} for {needs}" if question.asks is not None else f"{title} is {needs}"
 
 
 def dead(plan: Plan) -> list[Victim]:
@@ -106,18 +116,19 @@ def answer(plan: Plan) -> list[str]:
     return [action(plan), *names(dead(plan))]
 
 
-def flags(victim: Victim) -> list[str]:
-    marks = [words for flag, words in _FLAGS.items() if getattr(victim, flag)]
+def flags(victim: Victim, terms: Terms = KUBERNETES_TERMS) -> list[str]:
+    named = _FLAGS | {"originator": terms.originator}
+    marks = [words for flag, words in named.items() if getattr(victim, flag)]
     marks += [f"gang {victim.gang}"] if victim.gang else []
     return marks + ([f"can restart on {victim.restarts_on}"] if victim.restarts_on else [])
 
 
-def price(cost: Cost) -> str:
+def price(cost: Cost, terms: Terms = KUBERNETES_TERMS) -> str:
     """`3 victims (1 opted out)`."""
     parts = {
         f"{cost.over_budget} over budget": cost.over_budget,
         f"{cost.opt_out} opted out": cost.opt_out,
-        counted(cost.originators, "originator"): cost.originators,
+        counted(cost.originators, terms.originator): cost.originators,
         f"{cost.won_by_preemption} won by preemption": cost.won_by_preemption,
     }
     notable = ", ".join(words for words, number in parts.items() if number)
@@ -190,7 +201,7 @@ def asides(state: ClusterState, plan: Plan) -> list[str]:
         )
         notes.append(f"cancels the reservation of {listed(losers)}")
     if plan.most_placeable is not None and plan.most_placeable > len(plan.placements):
-        notes.append(f"not proven: a plan might start up to {counted(plan.most_placeable, 'pod')}")
+        notes.append(f"not proven: a plan might start up to {counted(plan.most_placeable, state.terms.pod)}")
     if plan.bound and plan.status == "preempt":
         notes.append(f"not proven: {_bound(plan, plan.bound)}")
     return notes
@@ -201,7 +212,7 @@ def _bound(plan: Plan, bound: Cost) -> str:
         return f"no plan that does as much costs less than {price(bound)}"
     flagged = any(getattr(plan.cost, level) for level in ("over_budget", *FLAGS))
     also = [
-        *["no more protected pods"] * flagged,
+        *["no more protected victims"] * flagged,
         *[f"no worse {plan.objective}"] * (plan.objective != "victims"),
     ]
     assumed = f", with {listed(also)}," if also else ""

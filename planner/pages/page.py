@@ -115,9 +115,10 @@ def comparisons_page(snapshot: Snapshot, comparisons: Sequence[Comparison]) -> s
 def _about_one(picture: Picture) -> tuple[list[str], list[Chart]]:
     result, name = picture.result, wording.scheduler(picture.result.heuristic)
     sides = {name: result.heuristic_outcome, "Best legal plan": result.optimal_outcome}
-    figures = {"Pods evicted": {side: outcome.victims for side, outcome in sides.items()}}
+    pods = f"{wording.terms_of(result.heuristic.planner).pod.capitalize()}s"
+    figures = {f"{pods} evicted": {side: outcome.victims for side, outcome in sides.items()}}
     if result.question.node is None and result.question.queue is None:
-        figures["Pods that start"] = {side: outcome.started for side, outcome in sides.items()}
+        figures[f"{pods} that start"] = {side: outcome.started for side, outcome in sides.items()}
     drawn = [
         (title, charts.count_chart(title, counts, [result.verdict, "optimal"], ""))
         for title, counts in figures.items()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from preemption_planner.explaining.wording import called
+from preemption_planner.explaining.wording import called, terms_of
 from preemption_planner.models.amounts import counted
 from preemption_planner.models.plan import LostWork
 from preemption_planner.reporting.results import (
@@ -34,8 +34,9 @@ def headline(heuristic: str, figures: Figures) -> str:
     text = f"{name} loses to the best legal plan in {lost:,} of {counted(figures.cases, 'case')}"
     text += f" ({figures.lost.share:.1%})"
     if figures.heuristic_victims:
+        victims = counted(figures.heuristic_victims, terms_of(heuristic).pod)
         text += (
-            f"; where both do the same job, it evicts {counted(figures.heuristic_victims, 'pod')}"
+            f"; where both do the same job, it evicts {victims}"
             f" and the best plans evict {figures.optimal_victims:,}"
         )
     return f"{text}."

@@ -145,6 +145,8 @@ def finished_run(
         tally = Tally(names, objective)
         for found in journal:
             tally.add(found)
+        if settings.is_default:
+            tally.drop_unused()
         _refuse_if_empty(tally.summary())
         yield ReportRun(
             list(map(title_of, selection.datasets)),

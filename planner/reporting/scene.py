@@ -164,7 +164,10 @@ def _queue(state: ClusterState, path: str, dead: list[Victim]) -> Vessel:
     for kind in _types(excess or limits, list(excess)):
         lost = _blocks("victim", victims, kind)
         kept = _lump(
-            "stays", "other pods", kind, state.usage[path].get(kind, 0) - sum(b.amount for b in lost)
+            "stays",
+            f"other {state.terms.pod}s",
+            kind,
+            state.usage[path].get(kind, 0) - sum(b.amount for b in lost),
         )
         gauges.append(Gauge(kind=kind, limit=limits[kind], before=[*kept, *lost], after=kept))
     return Vessel(title=f"queue {path}", gauges=gauges)

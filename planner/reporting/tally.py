@@ -184,6 +184,8 @@ class Tally:
         self._bad += len({error.question for error in found.errors})
         self._errors += found.errors[: MOST_ERRORS - len(self._errors)]
         self._skipped.update(found.skipped)
+        for name in {answer.result.heuristic.planner for answer in found.answers} - self.overall.keys():
+            self.overall[name], self._families[name] = Group(), defaultdict(Group)
         first = next(iter(self.overall), None)
         firsts = {a.result.question: a.result for a in found.answers if a.result.heuristic.planner == first}
         for result in (answer.result for answer in found.answers if answer.result.question in firsts):
@@ -202,6 +204,11 @@ class Tally:
         for warning in chain(*warned):
             if warning in self._warnings or len(self._warnings) < MOST_WARNINGS:
                 self._warnings[warning] += 1
+
+    def drop_unused(self) -> None:
+        """The heuristics that met no case, unless none did."""
+        if used := [name for name, group in self.overall.items() if group.verdicts]:
+            self.overall = {name: self.overall[name] for name in used}
 
     def summary(self, baseline: Change | None = None) -> Summary:
         heuristics = {

@@ -56,7 +56,7 @@ class Shielded:
                 shielded &= mask
         count, self.rows = int(shielded.sum()), np.flatnonzero(shielded)[:2000].tolist()
         self.some = [problem.state.table.rows[row] for row in self.rows]
-        self.pods, self.are = counted(count, "pod"), "is" if count == 1 else "are"
+        self.pods, self.are = counted(count, problem.state.terms.pod), "is" if count == 1 else "are"
         examples = ", ".join([*(pod.title for pod in self.some[:2]), *["..."] * (count > 2)])
         self.such_pods_are = f"{self.pods} ({examples}) {self.are}"
 

@@ -46,6 +46,8 @@ def assumptions(workload: Snapshot, release: Release, moves: Sequence[Move]) -> 
     pending = (*workload.asks, *workload.arrivals)
     if not workload.arrivals and all(pod.runs_for is None for pod in (*workload.allocations, *workload.asks)):
         notes.add("the snapshot has no `arrivals` or `runs_for`, so nothing arrives and no pod finishes")
+    if workload.yarn:
+        notes.add("this is a YARN cluster, but between preemptions its containers start in YuniKorn's order")
     if workload.release and not release_of(workload.release):
         notes.add(f"the cluster runs YuniKorn {quoted(workload.release)}; this is {release.version}")
     evicted = {move.pod.id for move in moves if move.kind == "evict"}

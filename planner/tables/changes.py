@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from preemption_planner.comparison.registry import own_scheduler
 from preemption_planner.explaining import wording
 from preemption_planner.models.amounts import counted, describe
 from preemption_planner.models.index.state import ClusterState
@@ -37,7 +38,7 @@ def changes_table(changes: Sequence[Change], proposed: ClusterState, closed: Seq
     """Only what differs is listed. Identical asks of one application share their rows."""
     differing = (change for change in changes if change.matters)
     groups = wording.grouped(differing, lambda change: wording.row_key(proposed, change.question))
-    rows = [Row(cells) for group in groups for cells in _rows(group[0], len(group))]
+    rows = [Row(cells) for group in groups for cells in _rows(proposed, group[0], len(group))]
     closing = [f"Draining or gone, and so closed to new applications: {listed(closed, 20)}."] * bool(closed)
     if not rows:
         asked = f"the {counted(len(changes), 'question')} asked"
@@ -49,16 +50,16 @@ def changes_table(changes: Sequence[Change], proposed: ClusterState, closed: Seq
     return paragraphs(table(["Question", "Today", "Proposed"], rows), wrapped([*closing, *_summary(changes)]))
 
 
-def _rows(change: Change, copies: int) -> list[list[list[str]]]:
+def _rows(state: ClusterState, change: Change, copies: int) -> list[list[list[str]]]:
     """A heading, the best plans, and YuniKorn's. Each cell is a list of lines."""
     title = change.name + (f" x{copies:,}" if copies > 1 else "")
     best = change.after and change.after.optimal
-    if best and (gang := len(best.placements) + len(best.unplaced)) > 1:
+    if best and change.question.ask and (gang := len(best.placements) + len(best.unplaced)) > 1:
         title += f" (gang of {gang:,})"
-    if not change.question.ask:
+    if change.question.node or change.question.queue:
         title = f"{'node' if change.question.node else 'queue'} {title}"
     rows = [[[title], [], [f"over by {describe(change.excess)}"] if change.excess else []]]
-    for side, effect in (("best", change.effect), ("yunikorn", change.heuristic_effect)):
+    for side, effect in (("best", change.effect), (own_scheduler(state.source), change.heuristic_effect)):
         pair = () if effect == "unchanged" else (change.before, change.after)
         answers = [_answer(both, best=side == "best") for both in pair] or [[], []]
         rows.append([[f"- {side}: {_EFFECTS[effect]}"], *answers])

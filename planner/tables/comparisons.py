@@ -10,7 +10,7 @@ from preemption_planner.explaining.likely_gangs import gang_hint
 from preemption_planner.models.amounts import counted, describe_size
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.plan import Comparison, Outcome, Plan, Verdict, Victim
-from preemption_planner.models.text import listed
+from preemption_planner.models.text import Terms, listed
 from preemption_planner.tables.layout import WIDTH, Row, paragraphs, table, wrapped
 from preemption_planner.tables.overview import cut_off, overview, severity
 from preemption_planner.tables.plans import MOST_ROWS, left_out
@@ -36,7 +36,7 @@ def comparisons_table(state: ClusterState, comparisons: Sequence[Comparison], to
         )
     )
     if len(comparisons) < 2:
-        return paragraphs(_one(state, comparisons[0]), hint) if comparisons else wording.NOTHING_OPEN
+        return paragraphs(_one(state, comparisons[0]), hint) if comparisons else wording.nothing_open(state)
     groups = wording.grouped(comparisons, lambda both: (wording.row_key(state, both.question), both.verdict))
     groups.sort(key=severity)
     rows = [
@@ -82,21 +82,21 @@ def _summary(comparisons: Sequence[Comparison]) -> str:
     return line if len(line) <= WIDTH else wrapped([f"The {wording.INDEPENDENT}.", f"{summary}."])
 
 
-def _victim(victim: Victim | None, plan: Plan) -> list[str]:
+def _victim(victim: Victim | None, plan: Plan, terms: Terms) -> list[str]:
     if victim is None:
         return []
     elsewhere = [] if list(plan.placements.values()) == [victim.node] else [f"on {victim.node}"]
-    facts = [describe_size(victim.resources), *elsewhere, *wording.flags(victim)]
+    facts = [describe_size(victim.resources), *elsewhere, *wording.flags(victim, terms)]
     return [victim.title, "  " + ", ".join(facts)]
 
 
-def side_by_side(both: Comparison) -> str:
+def side_by_side(both: Comparison, terms: Terms) -> str:
     plans = both.heuristic, both.optimal
     lists = wording.dead(plans[0]), plans[1].closest.victims if plans[1].closest else plans[1].victims
     rows = [
         Row([_heuristic_answer(plans[0])[:1], wording.answer(plans[1])[:1]]),
         *(
-            Row([_victim(victim, plan) for victim, plan in zip(pair, plans, strict=True)])
+            Row([_victim(victim, plan, terms) for victim, plan in zip(pair, plans, strict=True)])
             for pair in zip_longest(lists[0][:MOST_ROWS], lists[1][:MOST_ROWS])
         ),
     ]
@@ -104,14 +104,22 @@ def side_by_side(both: Comparison) -> str:
     return "\n".join([text, *left_out(max(map(len, lists)))])
 
 
-def _outcomes(both: Comparison) -> str:
+def _outcomes(state: ClusterState, both: Comparison) -> str:
     def column(outcome: Outcome, plan: Plan) -> list[str]:
-        figures = [f"{outcome.started:,}", wording.price(plan.cost), f"{outcome.gangs_broken:,}"]
+        figures = [f"{outcome.started:,}", wording.price(plan.cost, state.terms), f"{outcome.gangs_broken:,}"]
         return [*figures, f"{len(plan.apps_hit):,}", wording.work(outcome.lost_work)]
 
-    labels = ["Pods that start", "Cost", "Gangs broken", "Applications hit", "Work lost"]
+    labels = [
+        f"{state.terms.pod.capitalize()}s that start",
+        "Cost",
+        "Gangs broken",
+        "Applications hit",
+        "Work lost",
+    ]
     sides = column(both.heuristic_outcome, both.heuristic), column(both.optimal_outcome, both.optimal)
     rows = [Row([[cell] for cell in cells]) for cells in zip(labels, *sides, strict=True)]
+    if state.source.yarn:
+        del rows[labels.index("Gangs broken")]
     about_asks = both.question.node is None and both.question.queue is None
     return table(["Outcome", wording.scheduler(both.heuristic), "Best legal plan"], rows[not about_asks :])
 
@@ -126,8 +134,8 @@ def _one(state: ClusterState, both: Comparison) -> str:
     notes += [f"{name} breaks `{fault.rule}`: {fault.message}" for fault in both.faults[:MOST_FAULTS]]
     return paragraphs(
         wrapped([wording.heading(state, both.question)]),
-        side_by_side(both),
-        _outcomes(both) if theirs.victims or both.optimal.victims or both.question.asks else "",
+        side_by_side(both, state.terms),
+        _outcomes(state, both) if theirs.victims or both.optimal.victims or both.question.asks else "",
         wrapped([*notes, *_notes(state, both, whole=True)]),
         wrapped([verdict_line(both)]),
     )

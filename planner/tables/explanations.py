@@ -12,7 +12,7 @@ from preemption_planner.models.explanation import Explanation, Remedy, UnderWay
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.plan import Comparison
 from preemption_planner.models.question import Question
-from preemption_planner.models.text import listed
+from preemption_planner.models.text import Terms, listed
 from preemption_planner.models.times import human_duration
 from preemption_planner.planning.allocation_log import CONTRADICTED, words_of
 from preemption_planner.tables.comparisons import verdict_line
@@ -38,7 +38,7 @@ def explanations_text(
 ) -> str:
     """`groups` are the questions that have one answer, the worst first. The first of them are `shown`."""
     if not groups:
-        return wording.NOTHING_OPEN
+        return wording.nothing_open(state)
     comparisons = [both for group in groups for both in group]
     entries = (
         _entry(state, why, [both.question for both in group])
@@ -75,17 +75,17 @@ def _entry(state: ClusterState, why: Explanation, questions: Sequence[Question])
         asks = [state.asks[question.ask or ""] for question in questions]
         fate = "are stuck for one reason" if why.status == "blocked" else "have one answer"
         head = [
-            f"{counted(len(asks), 'pod')} {fate}: {listed(ask.title for ask in asks)}",
+            f"{counted(len(asks), state.terms.pod)} {fate}: {listed(ask.title for ask in asks)}",
             f"The first, {head[0]}",
         ]
     return paragraphs(
         wrapped(head),
         *(_under_way(state, why, waiting) for waiting in why.under_way),
-        *(_blocked(why) if why.status == "blocked" else [_plan(why)]),
+        *(_blocked(why, state.terms) if why.status == "blocked" else [_plan(why)]),
         wrapped(wording.asides(state, why.comparison.optimal.model_copy(update={"reason": None}))),
         wrapped([_sentence(why.spared.message)]) if why.spared else "",
         _heuristic(why),
-        "" if why.status == "blocked" else _remedies(why),
+        "" if why.status == "blocked" else _remedies(why, state.terms),
         _log(state, why),
     )
 
@@ -114,7 +114,7 @@ def _plan(why: Explanation) -> str:
     return wrapped([*lines, *left_out(len(why.victims))])
 
 
-def _blocked(why: Explanation) -> list[str]:
+def _blocked(why: Explanation, terms: Terms) -> list[str]:
     rules = "This rule blocks it:" if len(why.reasons) == 1 else "These rules together block it:"
     reasons = wrapped([rules, *(f"  {reason.rule}: {reason.message}" for reason in why.reasons)])
     rows = [
@@ -128,17 +128,20 @@ def _blocked(why: Explanation) -> list[str]:
         for stage in why.funnel
     ]
     funnel = table(["After the rule", "Nodes left", "Candidates left"], rows)
-    return [reasons, funnel, _remedies(why)]
+    return [reasons, funnel, _remedies(why, terms)]
 
 
-def _remedies(why: Explanation) -> str:
+def _remedies(why: Explanation, terms: Terms) -> str:
     name, lines = wording.scheduler(why.comparison.heuristic), []
     headings = {
         True: "Any one of these would fix it:",
         False: f"These would make a plan legal, but {name} would still not carry one out:",
     }
     for starts, alike in groupby(enumerate(why.remedies, 1), lambda pair: pair[1].starts):
-        lines += [headings[starts], *(line for number, each in alike for line in _remedy(number, each, name))]
+        lines += [
+            headings[starts],
+            *(line for number, each in alike for line in _remedy(number, each, name, terms)),
+        ]
     return wrapped(lines, hang=3)
 
 
@@ -155,11 +158,13 @@ def _left(number: int, removed: int) -> str:
     return f"{number:,}" + (f" (-{removed:,})" if removed else "")
 
 
-def _remedy(number: int, remedy: Remedy, scheduler: str) -> list[str]:
+def _remedy(number: int, remedy: Remedy, scheduler: str, terms: Terms) -> list[str]:
     outcome = "Then nothing need be evicted."
     if remedy.victims:
         best = "the best plan" if remedy.proven else "the best plan found"
-        outcome = f"Then {best} has {wording.price(remedy.cost)}: {listed(v.title for v in remedy.victims)}."
+        outcome = (
+            f"Then {best} has {wording.price(remedy.cost, terms)}: {listed(v.title for v in remedy.victims)}."
+        )
     if remedy.victims and remedy.verdict in _WOULD:
         outcome += f" {scheduler} would {_WOULD[remedy.verdict]}."
     lines = [f"  {number}. {_sentence(remedy.message)}", f"     {outcome}"]

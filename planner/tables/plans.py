@@ -8,7 +8,7 @@ from preemption_planner.models.amounts import counted, describe_size
 from preemption_planner.models.index.state import ClusterState
 from preemption_planner.models.plan import Plan, Victim
 from preemption_planner.models.question import Question
-from preemption_planner.models.text import listed
+from preemption_planner.models.text import Terms, listed
 from preemption_planner.tables.layout import Row, paragraphs, table, wrapped
 
 MOST_ROWS = 200
@@ -18,7 +18,7 @@ BLOCKED = "Blocked, proven: no legal plan exists. `explain` says what would chan
 
 def plans_table(state: ClusterState, plans: Sequence[Plan]) -> str:
     if len(plans) < 2:
-        return _one(state, plans[0]) if plans else wording.NOTHING_OPEN
+        return _one(state, plans[0]) if plans else wording.nothing_open(state)
     rows = [
         Row(
             [wording.subject(state, plan.question, 1 + len(alike)), wording.answer(plan)],
@@ -37,7 +37,7 @@ def frontiers_table(state: ClusterState, frontiers: Mapping[Question, Sequence[P
         paragraphs(wrapped([wording.heading(state, first, 1 + len(rest))]), _frontier(frontiers[first]))
         for first, *rest in alike
     )
-    return paragraphs(*tables) or wording.NOTHING_OPEN
+    return paragraphs(*tables) or wording.nothing_open(state)
 
 
 def _frontier(plans: Sequence[Plan]) -> str:
@@ -63,11 +63,11 @@ def left_out(total: int) -> list[str]:
     return [f"and {total - MOST_ROWS:,} more, which --format json lists"] if total > MOST_ROWS else []
 
 
-def _victims(victims: Sequence[Victim]) -> str:
+def _victims(victims: Sequence[Victim], terms: Terms) -> str:
     rows = [
         Row(
             [
-                [v.title, *(f"  {f}" for f in wording.flags(v))],
+                [v.title, *(f"  {f}" for f in wording.flags(v, terms))],
                 [v.node],
                 [v.queue],
                 [describe_size(v.resources)],
@@ -87,7 +87,9 @@ def _placements(state: ClusterState, plan: Plan) -> str:
         ask, nodes = state.asks[keys[0]], sorted({plan.placements[k] for k in keys if k in plan.placements})
         title = ask.title + (f" x{len(keys):,}" if len(keys) > 1 else "")
         rows.append(Row([[title], [describe_size(ask.resources)], [listed(nodes) or "does not start"]]))
-    return "\n".join([table(["Pod", "Size", "Starts on"], rows[:MOST_ROWS]), *left_out(len(rows))])
+    return "\n".join(
+        [table([state.terms.pod.capitalize(), "Size", "Starts on"], rows[:MOST_ROWS]), *left_out(len(rows))]
+    )
 
 
 def _one(state: ClusterState, plan: Plan) -> str:
@@ -96,13 +98,13 @@ def _one(state: ClusterState, plan: Plan) -> str:
     return paragraphs(
         wrapped([wording.heading(state, plan.question)]),
         _placements(state, plan) if asked > 1 and plan.placements else "",
-        _victims(victims) if victims else "",
+        _victims(victims, state.terms) if victims else "",
         wrapped(wording.asides(state, plan)),
-        wrapped([_summary(plan, asked)]),
+        wrapped([_summary(plan, asked, state.terms)]),
     )
 
 
-def _summary(plan: Plan, asked: int) -> str:
+def _summary(plan: Plan, asked: int, terms: Terms) -> str:
     if plan.status == "unknown":
         return UNKNOWN
     if plan.status == "blocked":
@@ -113,4 +115,4 @@ def _summary(plan: Plan, asked: int) -> str:
         return f"{text}{wording.action(plan)}, nothing is evicted."
     place = f" for {next(iter(plan.placements.values()))}" if asked == 1 else ""
     hit = f"{counted(len(plan.apps_hit), 'application')} hit"
-    return f"{text}{wording.price(plan.cost)}{place}, {hit}, {wording.work(plan.lost_work)} lost."
+    return f"{text}{wording.price(plan.cost, terms)}{place}, {hit}, {wording.work(plan.lost_work)} lost."

@@ -1,15 +1,14 @@
 """Seeded synthetic scenarios for the real ResourceManager. Run this file to record them anew."""
 
+import gzip
 import json
-import lzma
 import random
 import re
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import httpx
-from cases import DATA
+from cases import REPOSITORY
 from resource_manager import BALANCE, CAPACITY, PREEMPTION, harness
 
 FAMILIES = (
@@ -29,7 +28,7 @@ DOMINANT = {
 }
 EAGER = {PREEMPTION + "total_preemption_per_round": 1, PREEMPTION + "natural_termination_factor": 1}
 TREES = (("a", "b"), ("a", "b", "c"), ("p.a", "p.b", "c"), ("p.a", "p.b", "q.c", "q.d"))
-RECORDED = DATA / "resourcemanager.jsonl.xz"
+RECORDED = REPOSITORY / "datasets" / "data" / "recorded-yarn.jsonl.gz"
 
 
 def app(queue, user="ann", priority=0, master=1):
@@ -188,7 +187,7 @@ WORKED = {
         "nodes": [(10 * GB, 10)] * 10,
         "steps": [
             *(app("root.shared", "ann", 3), app("root.shared", "ann", 4), ask(0, 39), ask(1, 29)),
-            *(app("root.shared", "bob", 1), app("root.shared", "bob", 2), ask(2, 28), ask(3, 25)),
+            *(app("root.shared", "bob", 1), ask(2, 54)),
         ],
     },
     "YARN-9007": {
@@ -226,16 +225,18 @@ def replies(url):
     with httpx.Client(base_url=url, headers={"Accept": "application/json"}, trust_env=False) as client:
 
         def get(path):
-            found[path] = client.get(path).raise_for_status().text
-            return json.loads(found[path])
+            found[path] = client.get(path).raise_for_status().json()
+            return found[path]
 
         found, root = {}, "/ws/v1/cluster"
         own = [
             p
             for p in get("/conf")["properties"]
-            if re.match(r"yarn\.(scheduler|resourcemanager\.(monitor|scheduler\.[cm]))", p["key"])
+            if re.match(
+                r"yarn\.(scheduler\.(?!configuration)|resourcemanager\.(monitor|scheduler\.[cm]))", p["key"]
+            )
         ]
-        found["/conf"] = json.dumps({"properties": own})
+        found["/conf"] = {"properties": own}
         get(f"{root}/scheduler")
         for node in get(f"{root}/nodes")["nodes"]["node"]:
             if node["numRunningOpportContainers"]:
@@ -267,16 +268,22 @@ def record(rm, scenario):
         reservations = play(rm, scenario["steps"])
         return {
             "capacity": scenario["capacity"],
-            "replies": replies(url),
+            "snapshot": replies(url),
             "reservations": reservations,
         } | rounds(rm)
 
 
+def recordings():
+    with gzip.open(RECORDED, "rt") as file:
+        return {case["name"]: case for case in map(json.loads, file)}
+
+
 if __name__ == "__main__":
-    with (
-        TemporaryDirectory() as folder,
-        harness(Path(folder)) as rm,
-        lzma.open((sys.argv[1:] or [RECORDED])[0], "wt", preset=9) as file,
-    ):
+    with TemporaryDirectory() as folder, harness(Path(folder)) as rm, gzip.open(RECORDED, "wt") as file:
         for name, scenario in scenarios().items():
-            print(json.dumps({"name": name} | record(rm, scenario)), file=file)
+            try:
+                print(json.dumps({"name": name} | record(rm, scenario)), file=file)
+            except AssertionError as error:
+                # The monitor itself fails on an opportunistic container beside a reservation.
+                if "cannot find TempQueuePerPartition" not in str(error):
+                    raise

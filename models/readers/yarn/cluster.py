@@ -20,6 +20,7 @@ from preemption_planner.models.readers.yarn.queues import (
     walk,
 )
 from preemption_planner.models.readers.yarn.replies import Replies
+from preemption_planner.models.readers.yarn.reservations import reserved_counts
 from preemption_planner.models.readers.yarn.resources import (
     MEGABYTE,
     MEMORY,
@@ -192,7 +193,10 @@ class _Cluster:
         asks: list[Fields] = []
         for app, own in sorted(self._apps.values(), key=lambda pair: _app_of(pair[0].id)):
             reserved = max(0, app.reserved_memory) * MEGABYTE
-            for number, request in enumerate(sorted(self._requests(app), key=_priority), 1):
+            requests = sorted(self._requests(app), key=_priority)
+            for number, (request, held) in enumerate(
+                zip(requests, reserved_counts(app, requests), strict=True), 1
+            ):
                 size, count = (
                     enforced(resource_of(request.capability), self._settings),
                     request.num_containers,
@@ -205,7 +209,7 @@ class _Cluster:
                     "originator": app.state == "ACCEPTED" and app.allocated_memory in (None, 0),
                     "over_application_limit": "not yet activated" in app.diagnostics,
                 }
-                while count and free and 0 < size.get(MEMORY, 0) <= reserved:
+                for _ in range(min(held, len(free))):
                     node = max(free, key=lambda key: (free[key] < size[MEMORY], free[key]))
                     asks.append(fields | {"id": f"{fields['id']}-reserved-{count}", "reserved_node": node})
                     self._notes.add(RESERVED_NODE, app.id)

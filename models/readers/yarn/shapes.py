@@ -108,6 +108,7 @@ class AppInfo(Shape):
     elapsed_time: float = 0
     allocated_memory: Amount | None = msgspec.field(name="allocatedMB", default=None)
     reserved_memory: Amount = msgspec.field(name="reservedMB", default=0)
+    reserved_v_cores: Amount = 0
     unmanaged_application: bool = False
     resource_requests: list[Request] | Request | None = None
 

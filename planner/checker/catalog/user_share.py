@@ -26,7 +26,8 @@ class UserShareCheck(Check):
         if not sharing.preempts:
             return f"{victim.title} is in {ask.queue} too, where users do not evict one another"
         if victim.app == ask.app or victim.originator:
-            return f"{victim.title} is an originator or of the same application, so its own queue spares it"
+            kind = plan.state.terms.originator
+            return f"{victim.title} is an {kind} or of the same application, so its own queue spares it"
         if victim.priority < ask.priority and (victim.user == ask.user or sharing.order == "priority_first"):
             return None
         if victim.user == ask.user:

@@ -15,12 +15,12 @@ from preemption_planner.models.text import listed
 from preemption_planner.rules.cost import DISPLACED, CostFunction
 
 _COUNTED = {
-    "over_budget": "pod{} beyond a disruption budget",
-    "opt_out": "opted-out pod{}",
-    "originators": "originator{}",
-    "won_by_preemption": "winner{} of an earlier preemption",
-    "displaced": "pod{} with nowhere to restart",
-    "victims": "pod{}",
+    "over_budget": "pod{s} beyond a disruption budget",
+    "opt_out": "opted-out pod{s}",
+    "originators": "{originator}{s}",
+    "won_by_preemption": "winner{s} of an earlier preemption",
+    "displaced": "{pod}{s} with nowhere to restart",
+    "victims": "{pod}{s}",
 }
 
 
@@ -101,14 +101,15 @@ class LostComparison:
         match self.level:
             case "top_priority":
                 alternative = f"goes up to {best:.0f}" if self.best else "evicts nothing"
-                return f"evicts pods of priority up to {ours:.0f} where the best plan {alternative}"
+                pod = self.state.terms.pod
+                return f"evicts {pod}s of priority up to {ours:.0f} where the best plan {alternative}"
             case "lost_work":
                 return f"loses {ours:,.3g} cluster-seconds of work where the best plan loses {best:,.3g}"
             case "resources":
                 return f"frees {ours:.2%} of the cluster where the best plan frees {best:.2%}"
             case "apps":
                 return f"hits {counted(round(ours), 'application')} where the best plan hits {best:,.0f}"
-        noun = _COUNTED[self.level].format("" if ours == 1 else "s")
+        noun = _COUNTED[self.level].format(s="" if ours == 1 else "s", **self.state.terms._asdict())
         return f"evicts {ours:,.0f} {noun} where the best plan evicts {f'{best:,.0f}' if best else 'none'}"
 
     def alternative(self) -> str:

@@ -67,11 +67,11 @@ def _mending(
                 yield edit(path, ["guaranteed", kind], spell(kind, amount * own // needed))
 
 
-def consequence_words(edits: Sequence[Edit]) -> str:
+def consequence_words(edits: Sequence[Edit], scheduler: str) -> str:
     figures: dict[str, list[str]] = {}
     for edit in (edit for edit in edits if edit.path != ["dynamic"]):
         kind, noun = str(edit.path[-1]), _NOUNS[str(edit.path[0])]
         figure = f"{edit.value}" if kind == APPLICATIONS else exactly(kind, parse_quantity(kind, edit.value))
         figures.setdefault(f"{noun} of {edit.names[0]} to", []).append(figure)
     clauses = [f"{lead} {listed(parts, len(parts))}" for lead, parts in figures.items()]
-    return f"; for YuniKorn to accept that, set {listed(clauses)}" if clauses else ""
+    return f"; for {scheduler} to accept that, set {listed(clauses)}" if clauses else ""

@@ -38,7 +38,8 @@ _CONSTRAINTS = {
 
 
 def for_asks(state: ClusterState, asks: Sequence[Ask]) -> Iterator[Adjustment]:
-    it = "the pod" if len(asks) == 1 else "the gang's pods" if is_one_gang(asks) else "the pods"
+    pod = state.terms.pod
+    it = f"the {pod}" if len(asks) == 1 else "the gang's pods" if is_one_gang(asks) else f"the {pod}s"
     yield from _waiting(state, asks)
     for field, value, family, words in (
         ("rejected", None, Family.RESUBMIT, "submit the application anew, to a queue that accepts it"),

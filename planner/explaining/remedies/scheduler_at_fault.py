@@ -81,4 +81,6 @@ def _by_hand(request: Request, heuristic: Heuristic, both: Comparison) -> list[R
     )
     caveat = "`plan --format evictions` writes the evictions"
     caveat += ", but nothing keeps other pods out of the room that they free" * request.is_about_asks
+    if request.state.source.yarn:
+        caveat = "nothing keeps other containers out of the room that they free"
     return [each.replace(caveats=[caveat]) for each in verified(request, heuristic, {eviction: 1})]

@@ -21,7 +21,8 @@ def verified(request: Request, heuristic: Heuristic, values: Values) -> list[Rem
         if (best := best_plan(changed)).status in ("fits", "preempt"):
             verdict = verdict_on(changed, heuristic, best)
             remedy = Remedy(
-                message=words_for(values) + consequence_words(further),
+                message=words_for(values)
+                + consequence_words(further, "YARN" if snapshot.yarn else "YuniKorn"),
                 edits=edits,
                 status=best.status,
                 proven=best.proven,
@@ -29,8 +30,8 @@ def verified(request: Request, heuristic: Heuristic, values: Values) -> list[Rem
                 victims=best.victims,
                 verdict=verdict,
                 starts=verdict not in ("missed", "short"),
-                queues_yaml=queues_yaml(changed.state.tree, edits),
-                caveats=caveats(tree, changed.state.tree, edits),
+                queues_yaml=None if snapshot.yarn else queues_yaml(changed.state.tree, edits),
+                caveats=[] if snapshot.yarn else caveats(tree, changed.state.tree, edits),
             )
             return [remedy]
     return []

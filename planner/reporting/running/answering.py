@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 from pydantic import Field
 
 from preemption_planner.comparison.recorded import Recorded
+from preemption_planner.comparison.registry import heuristic_on
 from preemption_planner.comparison.verdicts import compare_with, decision_of
 from preemption_planner.datasets.entry import Entry
 from preemption_planner.explaining.wording import subject
@@ -105,6 +106,8 @@ def _answers(entry: Entry, settings: Settings, heuristics: list[Heuristic]) -> A
         real = Recorded(tuple(happened["victims"]), happened["node"])
         heuristics = [real if heuristic.name == real.name else heuristic for heuristic in heuristics]
     snapshot = load(content, **settings.reading)
+    if settings.is_default and snapshot.yarn:
+        heuristics = [heuristic_on(snapshot, None)]
     state, found = state_of(rewind(snapshot) if settings.rewind else snapshot), Answers()
     if not asked and (is_workload or snapshot.arrivals):
         return _runs(entry, state.source, whole_seconds(duration), settings)

@@ -36,7 +36,10 @@ _PACKAGE = "preemption_planner"
 
 @dataclass(frozen=True)
 class Settings:
-    """`reading` holds keywords for `load`. `scenes` has each loss described for a picture."""
+    """`reading` holds keywords for `load`. `scenes` has each loss described for a picture.
+
+    If `is_default`, no heuristic was named, and YARN answers for a YARN cluster.
+    """
 
     heuristics: tuple[str | UserHeuristic, ...] = ("yunikorn",)
     options: Mapping[str, object] = field(default_factory=dict)
@@ -46,6 +49,7 @@ class Settings:
     rewind: bool = False
     reading: Mapping[str, Any] = field(default_factory=dict)
     scenes: bool = False
+    is_default: bool = False
 
     def chosen(self) -> list[Heuristic]:
         """Those that answer a question, as the policy `planner` does not."""

@@ -16,7 +16,7 @@ class OwnApplicationRule(SolverRule):
         return ask.app in state.table.apps[0] and ask.app
 
     def sentence(self, problem: Problem, conflicting: Sequence[Floor]) -> str:
-        return "a plan may not evict from an application whose pods it starts"
+        return "a plan may not evict from an application whose asks it starts"
 
 
 RULE = OwnApplicationRule()

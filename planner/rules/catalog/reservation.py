@@ -33,7 +33,7 @@ class ReservationRule(SolverRule):
         )
         return (
             f"{nodes_are(nodes)} reserved for {listed(holders)}; "
-            "it may cancel only the reservation of a lower-priority pod that has waited over "
+            "it may cancel only the reservation of a lower-priority ask that has waited over "
             f"{human_duration(RESERVATION_GRACE)} and has not preempted"
         )
 

@@ -55,7 +55,7 @@ class UserShareRule(SolverRule):
         if not in_shared_leaf(problem.state, problem.ask).any():
             return f"preemption inside {problem.ask.queue} is off"
         return first_three(conflicting, _describe) or (
-            "in its own queue it may only take from users above their share, or lower-priority pods"
+            "in its own queue it may only take from users above their share, or lower-priority applications"
         )
 
 

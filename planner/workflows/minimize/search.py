@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 
-from preemption_planner.comparison.registry import UserHeuristic, heuristic_for
+from preemption_planner.comparison.registry import UserHeuristic, heuristic_on
 from preemption_planner.comparison.verdicts import compare_with, decision_of
 from preemption_planner.heuristics.protocol import Heuristic
 from preemption_planner.models.errors import InputError
@@ -30,7 +30,7 @@ def minimize(
     node: str | None = None,
     queue: str | None = None,
     asks: Sequence[str] | None = None,
-    heuristic: str | UserHeuristic = "yunikorn",
+    heuristic: str | UserHeuristic | None = None,
     options: Mapping[str, object] | None = None,
     objective: str = "victims",
     time_limit: float = 10,
@@ -41,7 +41,9 @@ def minimize(
     With `asks`, ask the result about `"all"`: some of them may be gone.
     """
     question = pose(state_for(snapshot), ask, node, queue, asks)
-    return Minimizer(snapshot, question, heuristic_for(heuristic, options), objective, time_limit).run()
+    return Minimizer(
+        snapshot, question, heuristic_on(snapshot, heuristic, options), objective, time_limit
+    ).run()
 
 
 def _essence(comparison: Comparison) -> tuple[object, ...]:

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from preemption_planner.comparison.registry import heuristic_on
 from preemption_planner.comparison.verdicts import compare_with
-from preemption_planner.heuristics.yunikorn.engine import YuniKorn
 from preemption_planner.models.amounts import NOTHING, Amounts, Size
 from preemption_planner.models.index.state import ClusterState, state_of
 from preemption_planner.models.plan import Comparison, Plan, Result
@@ -84,6 +84,8 @@ class Preview:
         asks = self.proposed.asks.values()
         firsts = {ask.gang_key or ask.id: ask.id for ask in reversed(asks)}.values()
         new = [Question(ask=key) for key in firsts if key not in self.today.asks]
+        if self.today.source.yarn:
+            return [pose(self.proposed, asks="all")] * bool(self.proposed.asks)
         if not proposal.changes_cluster:
             return new
         found = [
@@ -99,9 +101,11 @@ class Preview:
             question.queue and question.queue not in state.tree.number
         ):
             return None
+        if question.asks is not None:
+            question = Question(asks="all")
         return compare_with(
             request_for(state, pose(state, **question.model_dump()), self._objective, self._time_limit),
-            YuniKorn(),
+            heuristic_on(state.source, None),
         )
 
     def _change(self, question: Question) -> Change:
@@ -126,7 +130,7 @@ class Preview:
             question=question,
             name=self.proposed.asks[question.ask].title
             if question.ask
-            else question.node or question.queue or "",
+            else question.node or question.queue or "all requests",
             effect=effects[0],
             heuristic_effect=effects[1],
             excess=Amounts(excess),

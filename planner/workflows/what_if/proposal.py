@@ -89,7 +89,7 @@ def _with_new_pods(snapshot: Snapshot, fields: Mapping[str, Any]) -> Snapshot:
         for kind in ask.resources
         if kind not in state.capacity
     ]
-    if state.tree[ask.queue].dynamic is None:
+    if state.tree[ask.queue].dynamic is None and not snapshot.yarn:
         warnings.append("assumed that no maxapplications holds the new pod back")
     filled: dict[str, object] = {"gang": ask.gang or (ask.id if ask.count > 1 else None)}
     if state.tree[ask.queue].draining and ask.app not in state.table.apps[0]:
@@ -97,9 +97,10 @@ def _with_new_pods(snapshot: Snapshot, fields: Mapping[str, Any]) -> Snapshot:
     if "created" not in fields:
         delay = state.tree.delay(ask.queue)
         filled["created"] = int(snapshot.now - delay) - 1
-        warnings.append(
+        waited = (
             f"answered as if the new pod had waited its queue's preemption delay, {human_duration(delay)}"
         )
+        warnings += [waited] * (not snapshot.yarn)
     if "pods" in state.capacity:
         filled["resources"] = Amounts(sorted(({"pods": 1} | ask.resources).items()))
     ask = ask.model_copy(update=filled | {"warnings": (*ask.warnings, *warnings)})
