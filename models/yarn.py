@@ -2,6 +2,7 @@
 
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import BeforeValidator, Field
 
 from preemption_planner.models.validation import Record
@@ -39,3 +40,8 @@ class YarnSettings(Record):
     dominant_resource: bool = False
     conservative_drf: bool = False
     intra_queue_conservative_drf: bool = True
+
+
+def single(fraction: float) -> float:
+    """YARN holds its fractions in 32 bits, which makes 0.7 a little less than 0.7."""
+    return float(np.float32(fraction))

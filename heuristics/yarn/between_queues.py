@@ -1,9 +1,10 @@
 """Between queues: a leaf pays its debt with its lowest-ranking apps' containers, wherever they run."""
 
 from preemption_planner.heuristics.yarn.cluster import App, Container, QueueState
-from preemption_planner.heuristics.yarn.resource import Resource, single
+from preemption_planner.heuristics.yarn.resource import Resource
 from preemption_planner.heuristics.yarn.selection import Selection, Wanted
 from preemption_planner.heuristics.yarn.settings import Settings
+from preemption_planner.models.yarn import single
 
 
 def collect_debt(leaf: QueueState, debt: Resource, settings: Settings, selection: Selection) -> None:

@@ -7,8 +7,9 @@ from itertools import repeat
 from typing import NamedTuple
 
 from preemption_planner.heuristics.yarn.cluster import Cluster, QueueState
-from preemption_planner.heuristics.yarn.resource import Resource, single
+from preemption_planner.heuristics.yarn.resource import Resource
 from preemption_planner.heuristics.yarn.settings import Settings
+from preemption_planner.models.yarn import single
 
 
 class Purpose(Enum):

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from preemption_planner.heuristics.yarn.cluster import App, Cluster, QueueState
 from preemption_planner.heuristics.yarn.debts import Debt
-from preemption_planner.heuristics.yarn.resource import Resource, single
+from preemption_planner.heuristics.yarn.resource import Resource
 from preemption_planner.heuristics.yarn.selection import Selection, Wanted, discounted
 from preemption_planner.heuristics.yarn.settings import Settings
+from preemption_planner.models.yarn import single
 
 
 @dataclass

@@ -7,9 +7,10 @@ from preemption_planner.heuristics.yarn.cluster import Cluster, QueueState
 from preemption_planner.heuristics.yarn.debts import Debt, Purpose, leaf_debts
 from preemption_planner.heuristics.yarn.in_queue import Account, qualifies, rebalance_leaves
 from preemption_planner.heuristics.yarn.reserved import make_room_for_reservations
-from preemption_planner.heuristics.yarn.resource import Resource, single
+from preemption_planner.heuristics.yarn.resource import Resource
 from preemption_planner.heuristics.yarn.selection import Selection, discounted
 from preemption_planner.heuristics.yarn.settings import Settings
+from preemption_planner.models.yarn import single
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,7 @@ from functools import reduce
 from operator import add, le, sub
 from typing import Self
 
-import numpy as np
-
-
-def single(fraction: float) -> float:
-    """YARN holds its fractions in 32 bits, which makes 0.7 a little less than 0.7."""
-    return float(np.float32(fraction))
+from preemption_planner.models.yarn import single
 
 
 def rounded(amount: float) -> int:

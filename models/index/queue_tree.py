@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-import networkx as nx
-
 from preemption_planner.models.entries import Queue
 from preemption_planner.models.index.cache import Cache
 from preemption_planner.models.snapshot import lineage
@@ -17,6 +15,9 @@ class QueueTree:
 
     def __init__(self, queues: Iterable[Queue]) -> None:
         listed = {queue.path: queue for queue in queues}
+        # Commands that never build a tree, such as `history`, start a seventh sooner without it.
+        import networkx as nx
+
         graph: nx.DiGraph[str] = nx.DiGraph()
         graph.add_node(ROOT)
         for path in sorted(listed):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from preemption_planner.checker.check import faults_in
-from preemption_planner.comparison.registry import UserHeuristic, heuristic_on
+from preemption_planner.comparison.registry import OWN_SCHEDULER, UserHeuristic, heuristic_on
 from preemption_planner.comparison.verdicts import compare_with
 from preemption_planner.explaining.explanation import explanation_of
 from preemption_planner.models.explanation import Explanation
@@ -62,7 +62,7 @@ def compare(
     node: str | None = None,
     queue: str | None = None,
     asks: Sequence[str] | None = None,
-    heuristic: str | UserHeuristic | None = None,
+    heuristic: str | UserHeuristic = OWN_SCHEDULER,
     options: Mapping[str, object] | None = None,
     objective: str = "victims",
     time_limit: float = 10,
@@ -82,7 +82,7 @@ def explain(
     asks: Sequence[str] | None = None,
     spare: Sequence[str] = (),
     rewind: bool = False,
-    heuristic: str | UserHeuristic | None = None,
+    heuristic: str | UserHeuristic = OWN_SCHEDULER,
     options: Mapping[str, object] | None = None,
     objective: str = "victims",
     time_limit: float = 10,
@@ -108,7 +108,7 @@ def plan_each(
 def compare_each(
     snapshot: Snapshot,
     *,
-    heuristic: str | UserHeuristic | None = None,
+    heuristic: str | UserHeuristic = OWN_SCHEDULER,
     options: Mapping[str, object] | None = None,
     objective: str = "victims",
     time_limit: float = 10,

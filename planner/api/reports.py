@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from preemption_planner.comparison.registry import UserHeuristic
+from preemption_planner.comparison.registry import OWN_SCHEDULER, UserHeuristic
 from preemption_planner.datasets.reading import Dataset
 from preemption_planner.models.files import refuse_unwritable, write_text
 from preemption_planner.models.readers.queues.config_files import Queues
@@ -16,7 +16,7 @@ from preemption_planner.reporting.running.settings import Settings, portable_que
 
 def report(
     *datasets: Dataset | Sequence[Location],
-    heuristics: str | UserHeuristic | Sequence[str | UserHeuristic] | None = None,
+    heuristics: str | UserHeuristic | Sequence[str | UserHeuristic] = OWN_SCHEDULER,
     options: Mapping[str, object] | None = None,
     objective: str = "victims",
     time_limit: float = 10,
@@ -46,7 +46,7 @@ def report(
     """
     reading = {"queues": portable_queues(queues), "partition": partition, "gang": _several(gang)}
     settings = Settings(
-        _several("yunikorn" if heuristics is None else heuristics),
+        _several(heuristics),
         dict(options or {}),
         objective,
         time_limit,
@@ -54,7 +54,7 @@ def report(
         rewind,
         reading,
         html is not None,
-        heuristics is None,
+        heuristics is OWN_SCHEDULER,
     )
     own_files = [path for path in (resume, baseline, html, queues) if isinstance(path, str | os.PathLike)]
     selection = Selection(_flattened(datasets), _several(families), _several(skip_families), own_files)

@@ -9,6 +9,7 @@ from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 if TYPE_CHECKING:
     from preemption_planner.heuristics.protocol import Heuristic
@@ -47,19 +48,24 @@ def findable_here(_context: click.Context, _option: click.Parameter, names: Sequ
     return names
 
 
-def _known(context: click.Context, option: click.Parameter, name: str | None) -> str | None:
-    """A wrong name is refused before a large cluster is read."""
-    if name is not None:
-        from preemption_planner.comparison.registry import heuristic_for
+def is_given(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) is not ParameterSource.DEFAULT
 
-        findable_here(context, option, name)
-        with redirect_stdout(sys.stderr):
-            heuristic_for(name)
+
+def _named(context: click.Context, option: click.Parameter, name: str) -> str | None:
+    """None if the user named none. A wrong name is refused before a large cluster is read."""
+    if not is_given("heuristic"):
+        return None
+    from preemption_planner.comparison.registry import heuristic_for
+
+    findable_here(context, option, name)
+    with redirect_stdout(sys.stderr):
+        heuristic_for(name)
     return name
 
 
 heuristic_option = click.option(
-    "--heuristic", metavar="NAME", callback=_known, help=f"{HEURISTICS}  {OWN_SCHEDULER}"
+    "--heuristic", metavar="NAME", default="yunikorn", callback=_named, help=f"{HEURISTICS}  {OWN_SCHEDULER}"
 )
 spare_option = click.option(
     "--spare", metavar="POD", multiple=True, help="A running pod that must not be a victim. Repeatable."

@@ -66,6 +66,7 @@ def _failures(summary: "Summary", fail_on: list[str]) -> list[str]:
     "heuristics",
     metavar="NAME",
     multiple=True,
+    default=["yunikorn"],
     callback=shared.findable_here,
     help=f"{HEURISTICS} For workloads, also planner. Repeatable.  {shared.OWN_SCHEDULER}",
 )
@@ -115,7 +116,7 @@ def command(datasets: tuple[str, ...], form: str, fail_on: list[str], html: str 
         "partition": given["partition"],
         "gang": given["gang"],
     }
-    given |= {"heuristics": given["heuristics"] or ("yunikorn",), "is_default": not given["heuristics"]}
+    given["is_default"] = not shared.is_given("heuristics")
     named = ("heuristics", "is_default", "options", "objective", "time_limit", "together", "rewind")
     settings = Settings(**{name: given[name] for name in named}, reading=reading, scenes=html is not None)
     own_files = list(filter(None, [html, given["resume"], given["baseline"], given["queues"]]))

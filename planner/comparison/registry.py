@@ -84,6 +84,13 @@ def heuristic_for(choice: str | UserHeuristic, options: Options | None = None) -
     return UserFunction(name, choice if callable(choice) else _imported(choice), dict(options or {}))
 
 
+class _Unnamed(str):
+    """A default that can be told from the same name, given on purpose."""
+
+
+OWN_SCHEDULER: str = _Unnamed("yunikorn")
+
+
 def own_scheduler(snapshot: Snapshot) -> str:
     return "yarn" if snapshot.yarn else "yunikorn"
 
@@ -92,7 +99,9 @@ def heuristic_on(
     snapshot: Snapshot, choice: str | UserHeuristic | None, options: Options | None = None
 ) -> Heuristic:
     """With no choice, the cluster's own scheduler."""
-    return heuristic_for(own_scheduler(snapshot) if choice is None else choice, options)
+    return heuristic_for(
+        own_scheduler(snapshot) if choice is None or choice is OWN_SCHEDULER else choice, options
+    )
 
 
 def with_options(

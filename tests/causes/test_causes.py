@@ -48,7 +48,71 @@ def capped(maximum, guaranteed=None):
     return [queue("batch", guaranteed, maximum)]
 
 
+DB, PORT = {"labels": {"role": "db"}}, {"constraints": {"host_ports": [{"port": 80}]}}
+
+
+def zones(*capacities):
+    return [each | {"labels": {"zone": each["id"]}} for each in nodes(*capacities)]
+
+
+def near(kind):
+    return {"constraints": {kind: [{"topology_key": "zone", **DB}]}}
+
+
 QUIRKS = [
+    (
+        Quirk.CONFLICT_NOT_CLEARED,
+        "missed",
+        WEB,
+        sketch(zones(2), [pod("db", 2, **DB)], web(2, **near("anti_affinity"))),
+        "anti-affinity to role=db by zone",
+    ),
+    (
+        Quirk.SKEW_NOT_MENDED,
+        "missed",
+        WEB,
+        sketch(zones(2, 1), [pod("db", 2, **DB)], web(2, **DB, **near("spread"))),
+        "spread of role=db by zone",
+    ),
+    (
+        Quirk.ROOMY_NODE_NOT_CLEARED,
+        "missed",
+        WEB,
+        sketch(4, [pod("proxy", 1, **PORT)], web(1, **PORT)),
+        "80/TCP",
+    ),
+    (
+        Quirk.HOLDER_FURTHER_DOWN,
+        "excess",
+        WEB,
+        sketch(
+            nodes(4, 2),
+            [pod("a", 1), pod("b", 1), pod("proxy", 2, **PORT), pod("c", 1, on="n2", count=2)],
+            web(2, **PORT),
+        ),
+        "80/TCP",
+    ),
+    (
+        Quirk.HOLDER_TRIMMED,
+        "short",
+        WEB,
+        sketch(4, [pod("a", 2), pod("proxy", 2, **PORT)], web(2, **PORT)),
+        "by size alone",
+    ),
+    (
+        Quirk.EVICTS_WHAT_IT_NEEDS,
+        "short",
+        WEB,
+        sketch(zones(4), [pod("db", 2, **DB), pod("a", 2)], web(2, **near("affinity"))),
+        "while db still run",
+    ),
+    (
+        Quirk.REQUIRED_NODE_UNFILTERED,
+        "missed",
+        WEB,
+        sketch(4, [pod("proxy", 2, **PORT)], web(2, required_node="n1", **PORT)),
+        "only for room",
+    ),
     (
         Quirk.OLDER_RELEASE,
         "missed",

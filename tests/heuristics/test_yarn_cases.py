@@ -5,12 +5,13 @@ from collections import Counter
 
 import pytest
 from cases import DATA, scenarios
+from yarn_amounts import one, plain
 
 from preemption_planner.heuristics.yarn.cluster import App, Cluster, Container, QueueState
 from preemption_planner.heuristics.yarn.engine import Yarn, read_settings
 from preemption_planner.heuristics.yarn.mapping import cluster_of
 from preemption_planner.heuristics.yarn.monitor import run_round
-from preemption_planner.heuristics.yarn.units import units_of
+from preemption_planner.heuristics.yarn.units import scale_of
 from preemption_planner.models.index.state import state_of
 from preemption_planner.models.policy.questions import pose
 from preemption_planner.models.readers.loading import load
@@ -21,40 +22,40 @@ CASES = json.loads((DATA / "yarn-cases.json").read_text())["cases"]
 def app_of(entry):
     def container(number, part):
         master = number == entry["am_container"]
-        return Container(f"{entry['id']}/{number}", number, part["size"], part["node"], is_master=master)
+        return Container(f"{entry['id']}/{number}", number, one(part["size"]), part["node"], is_master=master)
 
     running = [
         container(run["first_id"] + n, run) for run in entry["containers"] for n in range(run["count"])
     ]
     return App(
         *(entry[key] for key in ("id", "number", "user", "priority")),
-        used=sum(c.size for c in running),
-        masters=sum(c.size for c in running if c.is_master),
+        used=one(0).plus(c.size for c in running),
+        masters=one(0).plus(c.size for c in running if c.is_master),
         containers=running,
         reservations=[container(held["id"], held) for held in entry["reserved"]],
-        pending=entry["pending"],
+        pending=one(entry["pending"]),
     )
 
 
 def cluster_in(case):
     queues = [
         QueueState(
-            *(queue[key] for key in ("name", "guaranteed", "max", "used", "pending")),
-            net_pending=queue["pending"] - queue["reserved"],
+            queue["name"],
+            *(one(queue[key]) for key in ("guaranteed", "max", "used", "pending")),
+            net_pending=one(queue["pending"] - queue["reserved"]),
             disabled=queue["preemption_disabled"],
             apps=[app_of(app) for app in case["apps"] if app["queue"] == queue["name"]],
-            user_limits=case["user_limit"].get(queue["name"], {}),
-            minimum_allocation=case["settings"]["minimum_allocation"],
+            user_limits={user: one(n) for user, n in case["user_limit"].get(queue["name"], {}).items()},
+            minimum_allocation=one(case["settings"]["minimum_allocation"]),
             order_policy=case["settings"]["order_policy"],
         )
         for queue in case["queues"]
     ]
     apps = [app for queue in queues for app in queue.apps]
-    free = {node["id"]: node["capacity"] for node in case["nodes"]}
+    free = {node["id"]: one(node["capacity"]) for node in case["nodes"]}
     for container in (c for app in apps for c in app.containers):
         free[container.node] -= container.size
-    shortfalls = {held: held.size - free[held.node] for app in apps for held in app.reservations}
-    return Cluster(case["settings"]["cluster_total"], queues, shortfalls)
+    return Cluster(one(case["settings"]["cluster_total"]), queues, free)
 
 
 def test_all_the_cases_are_there():
@@ -90,7 +91,7 @@ GENEROUS = {"max_allowable_limit": 0.5, "total_preemption_per_round": 1}
     ],
 )
 def test_losses_when_two_users_share_a_queue(two_users, policy, fractions, losses):
-    options = {"intra_queue_enabled": True, "order_policy": policy, **fractions}
+    options = {"rounds": 1, "intra_queue_enabled": True, "order_policy": policy, **fractions}
     decision = Yarn(options).decide(two_users, pose(two_users, asks="all"))
     assert Counter(two_users.allocation(victim).app for victim in decision.victims) == losses
 
@@ -101,11 +102,13 @@ def test_losses_when_two_users_share_a_queue(two_users, policy, fractions, losse
 )
 def test_accounts_when_two_users_share_a_queue(two_users, policy, offers, draws):
     settings = read_settings({"intra_queue_enabled": True, "order_policy": policy, **GENEROUS})
-    cluster = cluster_of(two_users, list(two_users.asks.values()), settings, units_of(two_users, "memory"))
+    cluster = cluster_of(
+        two_users, list(two_users.asks.values()), settings, scale_of(two_users, "memory", False)
+    )
     [accounts] = run_round(cluster, settings).accounts.values()
 
     def gibibytes(figure):
-        return [getattr(account, figure) / 1024 for account in reversed(accounts)]
+        return [plain(getattr(account, figure)) / 1024 for account in reversed(accounts)]
 
     assert [account.app.id for account in reversed(accounts)] == ["app3", "app1", "app4", "app2"]
     assert (gibibytes("ideal"), gibibytes("claim")) == ([29, 19, 25, 4], [0, 0, 25, 0])

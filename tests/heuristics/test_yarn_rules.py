@@ -4,13 +4,16 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
+from yarn_amounts import one, plain
 
 from preemption_planner.heuristics.yarn.cluster import App, Cluster, Container, QueueState
-from preemption_planner.heuristics.yarn.debts import leaf_debts
+from preemption_planner.heuristics.yarn.debts import Purpose, leaf_debts
 from preemption_planner.heuristics.yarn.in_queue import settle_accounts
 from preemption_planner.heuristics.yarn.monitor import run_round
+from preemption_planner.heuristics.yarn.resource import rounded
 from preemption_planner.heuristics.yarn.selection import Selection, discounted
-from preemption_planner.heuristics.yarn.settings import Settings, part_of, rounded
+from preemption_planner.heuristics.yarn.settings import Settings
+from preemption_planner.models.yarn import single
 
 EAGER = {"total_preemption_per_round": 1, "natural_termination_factor": 1, "max_allowable_limit": 1}
 FIRST_STAGE = {"select_based_on_reserved_containers": True, "natural_termination_factor": 0}
@@ -20,39 +23,36 @@ def app(number, sizes=(), *, user="u", priority=0, pending=0, master=False, node
     """`sizes` are its containers, oldest first; a pair also names the node. A master is the first."""
     placed = [size if isinstance(size, tuple) else (size, node) for size in sizes]
     running = [
-        Container(f"{number}/{n}", n, size, on, is_master=master and not n)
+        Container(f"{number}/{n}", n, one(size), on, is_master=master and not n)
         for n, (size, on) in enumerate(placed)
     ]
-    held = [Container(f"{number}/reserved-{on}", 99, size, on) for size, on in reserved]
-    used, masters = sum(c.size for c in running), sum(c.size for c in running if c.is_master)
-    return App(f"app{number}", number, user, priority, used, masters, running, held, pending)
+    held = [Container(f"{number}/reserved-{on}", 99, one(size), on) for size, on in reserved]
+    used, masters = one(0).plus(c.size for c in running), one(0).plus(c.size for c in running if c.is_master)
+    return App(f"app{number}", number, user, priority, used, masters, one(pending), running, held)
 
 
-def leaf(name, guaranteed, *apps, used=None, pending=None, maximum=100, **fields):
-    reserved = sum(held.size for a in apps for held in a.reservations)
-    used = sum(a.used for a in apps) + reserved if used is None else used
-    pending = sum(a.pending for a in apps) if pending is None else pending
-    return QueueState(
-        name, guaranteed, maximum, used, pending, max(0, pending - reserved), apps=apps, **fields
-    )
+def leaf(name, guaranteed, *apps, used=None, pending=None, maximum=100, minimum_allocation=1, **fields):
+    reserved = sum(plain(a.reserved) for a in apps)
+    used = sum(plain(a.used) for a in apps) + reserved if used is None else used
+    pending = sum(plain(a.pending) for a in apps) if pending is None else pending
+    figures = guaranteed, maximum, used, pending, max(0, pending - reserved), minimum_allocation
+    return QueueState(name, *map(one, figures), apps=apps, **fields)
 
 
 def parent(name, guaranteed, *children):
-    sums = (sum(getattr(child, field) for child in children) for field in ("used", "pending", "net_pending"))
-    return QueueState(name, guaranteed, 100, *sums, children=children)
+    sums = (one(0).plus(getattr(c, field) for c in children) for field in ("used", "pending", "net_pending"))
+    return QueueState(name, one(guaranteed), one(100), *sums, one(1), children=children)
 
 
-def debts(*queues, figure="owed", budget=100, for_reservations=False, **settings):
-    found = leaf_debts(
-        Cluster(100, queues), Settings(**EAGER | settings), budget, for_reservations=for_reservations
-    )
-    return {debt.leaf.path: getattr(debt, figure) for debt in found}
+def debts(*queues, figure="owed", budget=100, purpose=Purpose.GUARANTEES, **settings):
+    found = leaf_debts(Cluster(one(100), queues), Settings(**EAGER | settings), one(budget), purpose)
+    return {debt.leaf.path: plain(getattr(debt, figure)) for debt in found}
 
 
 def selection(*queues, **settings):
     """Every reservation lacks its whole size."""
-    shortfalls = {held: held.size for queue in queues for a in queue.apps for held in a.reservations}
-    return run_round(Cluster(100, queues, shortfalls), Settings(**EAGER | settings)).selection
+    free = {held.node: one(0) for queue in queues for a in queue.apps for held in a.reservations}
+    return run_round(Cluster(one(100), queues, free), Settings(**EAGER | settings)).selection
 
 
 def losses(*queues, **settings):
@@ -60,7 +60,8 @@ def losses(*queues, **settings):
 
 
 def test_fractions_have_32_bits_and_halves_round_up():
-    assert (part_of(100, 0.7), part_of(100, 0.1), rounded(2.5), rounded(2.49)) == (69, 10, 3, 2)
+    assert [plain(one(100).part(single(part))) for part in (0.7, 0.1)] == [69, 10]
+    assert (rounded(2.5), rounded(2.49)) == (3, 2)
 
 
 class TestDebts:
@@ -94,6 +95,10 @@ class TestDebts:
     def test_a_queue_accepts_no_more_than_its_max(self):
         assert debts(leaf("a", 50, used=100), leaf("b", 50, used=0, pending=50, maximum=20))["a"] == 20
 
+    def test_to_balance_a_queue_may_claim_beyond_its_guarantee(self):
+        queues = leaf("a", 25, used=75), leaf("b", 25, used=25, pending=50), leaf("idle", 50, used=0)
+        assert (debts(*queues)["a"], debts(*queues, purpose=Purpose.BALANCE)["a"]) == (0, 25)
+
     def test_debts_are_scaled_to_the_budget(self):
         queues = leaf("a", 30, used=60), leaf("b", 30, used=40), leaf("c", 40, used=0, pending=40)
         # The last unit on offer to c rounds to nothing, so c leaves play and a keeps that unit.
@@ -107,12 +112,12 @@ class TestDebts:
     def test_damping_spares_the_stage_for_reservations(self):
         queues = leaf("a", 50, used=63), leaf("b", 50, used=37, pending=50)
         assert debts(*queues, natural_termination_factor=0.2)["a"] == 3
-        assert debts(*queues, natural_termination_factor=0.2, for_reservations=True)["a"] == 13
+        assert debts(*queues, natural_termination_factor=0.2, purpose=Purpose.RESERVATIONS)["a"] == 13
 
     @pytest.mark.parametrize(("debt", "left"), [(5, 1), (4, 4), (3, 3)])
     def test_a_container_is_discounted_only_from_a_larger_debt(self, debt, left):
         owner = app(1, [4])
-        assert discounted(debt, [(owner, owner.containers[0])]) == left
+        assert discounted(one(debt), [(owner, owner.containers[0])]) == one(left)
 
 
 class TestReservations:
@@ -127,7 +132,7 @@ class TestReservations:
     def test_a_failed_second_scan_gives_back_the_debt_but_not_the_budget(self):
         debtor = leaf("a", 0, app(1, [(4, "n1"), (4, "n1"), (5, "n2")]), used=6)
         result = selection(debtor, self.waiting((8, "n1"), (4, "n2")), **FIRST_STAGE)
-        assert (list(result.chosen), result.budget) == (["1/2"], 100 - 4 - 5)
+        assert (list(result.chosen), plain(result.budget)) == (["1/2"], 100 - 4 - 5)
 
     def test_a_master_in_the_way_defeats_it(self):
         for master, chosen in ((False, 2), (True, 0)):
@@ -163,7 +168,7 @@ class TestBetweenQueues:
     def test_a_reservation_is_cancelled_before_containers_are_taken(self):
         debtor = leaf("a", 50, app(1, [10] * 9, reserved=[(10, "n1")]))
         result = selection(debtor, leaf("b", 50, used=0, pending=20))
-        assert ([c.id for c in result.cancelled], list(result.chosen)) == (["1/reserved-n1"], ["1/8"])
+        assert (list(result.cancelled), list(result.chosen)) == (["1/reserved-n1"], ["1/8"])
 
     def test_a_reservation_above_the_budget_is_cancelled_and_counts_for_nothing(self):
         debtor = leaf("a", 50, app(1, [5] * 16, reserved=[(20, "n1")]))
@@ -173,7 +178,7 @@ class TestBetweenQueues:
     def test_a_reservation_stays_once_nothing_is_wanted(self):
         debtor = leaf("a", 50, app(1, [80], reserved=[(10, "n1")]), app(2, [10]))
         result = selection(debtor, leaf("b", 50, used=0, pending=10))
-        assert (result.cancelled, list(result.chosen)) == ([], ["2/0"])
+        assert (list(result.cancelled), list(result.chosen)) == ([], ["2/0"])
 
     def test_a_container_above_the_budget_is_passed_over(self):
         queues = leaf("a", 50, app(1, [10, 90])), leaf("b", 50, used=0, pending=5)
@@ -188,14 +193,24 @@ class TestBetweenQueues:
 class TestInQueue:
     def shared(self, *apps, limit=100, policy="priority_first", **fields):
         limits = limit if isinstance(limit, dict) else dict.fromkeys((a.user for a in apps), limit)
-        return leaf("a", 100, *apps, user_limits=limits, order_policy=policy, **fields)
+        return leaf(
+            "a",
+            100,
+            *apps,
+            user_limits={user: one(n) for user, n in limits.items()},
+            order_policy=policy,
+            **fields,
+        )
 
     def accounts(self, queue, figure, chosen=()):
-        earlier = Selection(100)
+        earlier = Selection(one(100))
         for owner, count in chosen:
             for container in owner.containers[:count]:
                 earlier.choose(queue, owner, container)
-        return {a.app.id: getattr(a, figure) for a in settle_accounts(queue, 0, Settings(**EAGER), earlier)}
+        return {
+            a.app.id: plain(getattr(a, figure))
+            for a in settle_accounts(queue, one(0), Settings(**EAGER), earlier)
+        }
 
     def test_only_a_hungry_enabled_leaf_above_the_threshold_qualifies(self):
         apps = app(1, [1] * 60), app(2, priority=1, pending=10)

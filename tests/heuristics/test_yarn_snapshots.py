@@ -2,10 +2,11 @@
 
 import pytest
 from cases import recorded, scenarios
+from yarn_amounts import plain
 
 from preemption_planner.heuristics.yarn.engine import Yarn, read_settings
 from preemption_planner.heuristics.yarn.mapping import cluster_of
-from preemption_planner.heuristics.yarn.units import units_of
+from preemption_planner.heuristics.yarn.units import scale_of
 from preemption_planner.models.errors import InputError
 from preemption_planner.models.index.state import state_of
 from preemption_planner.models.policy.questions import pose
@@ -40,8 +41,14 @@ def answer(document, question=None, **options):
     return Yarn(options).decide(state, pose(state, **(question or {"asks": "all"})))
 
 
-def test_by_default_a_round_takes_a_fifth_and_places_nobody():
+def test_by_default_rounds_go_on_until_the_debt_is_paid():
     decision = answer(cluster())
+    assert (len(decision.victims), decision.placements) == (10, {})
+    assert "comes to rest after" in decision.reason
+
+
+def test_one_round_takes_a_fifth_and_places_nobody():
+    decision = answer(cluster(), rounds=1)
     assert (decision.status, len(decision.victims), decision.placements) == ("preempt", 2, {})
     assert "10Gi memory too much in root.a, 2Gi memory is due" in decision.reason
     assert not decision.warnings
@@ -200,27 +207,29 @@ class TestUserLimits:
         asks = [pod("more", "root.a", 30, user="ann"), pod("first", "root.a", 30, user="cy")]
         allocations = [running("x", 20, user="ann"), running("y", 20, user="bo")]
         state = state_of(load(cluster(allocations, asks, a={"user_sharing": sharing})))
-        seen = cluster_of(state, list(state.asks.values()), read_settings(options), units_of(state, "memory"))
+        seen = cluster_of(
+            state, list(state.asks.values()), read_settings(options), scale_of(state, "memory", False)
+        )
         return state, seen.queues[0]
 
     def test_demand_counts_only_up_to_the_active_users_limit(self):
         # Half of 50Gi each: ann may add 5Gi to her 20Gi, and cy may have 25Gi.
-        assert self.limited({"minimum_percent": 50})[1].pending == 30 * 1024
-        assert self.limited({"minimum_percent": 50, "weights": {"cy": 2}})[1].pending == 35 * 1024
-        assert self.limited({"user_limit": {"memory": "10Gi"}})[1].pending == 10 * 1024
+        assert plain(self.limited({"minimum_percent": 50})[1].pending) == 30 * 1024
+        assert plain(self.limited({"minimum_percent": 50, "weights": {"cy": 2}})[1].pending) == 35 * 1024
+        assert plain(self.limited({"user_limit": {"memory": "10Gi"}})[1].pending) == 10 * 1024
 
     def test_limits_round_to_the_minimum_allocation(self):
-        assert self.limited({"minimum_percent": 10})[1].user_limits["bo"] == 17 * 1024
+        assert plain(self.limited({"minimum_percent": 10})[1].user_limits["bo"]) == 17 * 1024
         for stated in (4096, "4Gi"):
             assert (
-                self.limited({"minimum_percent": 10}, minimum_allocation=stated)[1].user_limits["bo"]
+                plain(self.limited({"minimum_percent": 10}, minimum_allocation=stated)[1].user_limits["bo"])
                 == 20 * 1024
             )
 
     def test_the_planner_works_out_the_same_share(self):
         state, leaf = self.limited({"minimum_percent": 10, "minimum_allocation": {"memory": "2Gi"}})
         assert share_of(state, "root.a", "bo") == {"memory": 18 * 2**30}
-        assert leaf.user_limits["bo"] == 18 * 1024
+        assert plain(leaf.user_limits["bo"]) == 18 * 1024
 
 
 def test_when_only_some_asks_fit_it_still_says_why_nothing_is_evicted():

@@ -39,6 +39,15 @@ CANCELLED = {"cancelled": [{"ask": "holder", "node": "n1"}]}
 SPENT = [{"name": "quorum", "allowed": 0, "members": ["old"]}]
 FAR = pod("far", 1, on="n2")
 
+DB, ZONED = {"labels": {"role": "db"}}, {"labels": {"zone": "a"}}
+BESIDE = pod("beside", {"memory": 1}, **DB)
+PORT, DISK = {"host_ports": [{"port": 80}]}, {"volumes": [{"claim": "disk", "exclusive": True}]}
+
+
+def near(kind):
+    return {"constraints": {kind: [{"topology_key": "zone", **DB}]}}
+
+
 BREACHES = [
     (Rule.ROOM, {"web": {"resources": {"cpu": 3}}}),
     (Rule.ROOM, {"n1": SHRUNK, "victims": [], "plan": relief(node="n1")}),
@@ -58,6 +67,12 @@ BREACHES = [
     (Rule.TAINT, {"n1": {"taints": [{"key": "gpu", "effect": "NoSchedule"}]}, "web": {"tolerations": []}}),
     (Rule.RESERVATION, {"asks": [HOLDER]}),
     (Rule.RESERVATION, {"asks": [HOLDER | {"created": NOW - 7202}], "plan": CANCELLED}),
+    (Rule.HOST_PORT, {"web": {"constraints": PORT}, "pods": [BESIDE | {"constraints": PORT}]}),
+    (Rule.POD_ANTI_AFFINITY, {"web": near("anti_affinity"), "pods": [BESIDE], "n1": ZONED}),
+    (Rule.POD_ANTI_AFFINITY, {"web": DB, "pods": [BESIDE | near("anti_affinity")], "n1": ZONED}),
+    (Rule.POD_AFFINITY, {"web": near("affinity"), "old": DB, "n1": ZONED}),
+    (Rule.TOPOLOGY_SPREAD, {"web": near("spread")}),
+    (Rule.VOLUME, {"web": {"constraints": DISK}, "pods": [FAR | {"constraints": DISK}]}),
     (Rule.PARTITION_SWITCH, {"preemption_enabled": False}),
     (Rule.RIPE, {"web": {"created": NOW - 29}}),
     (Rule.RIPE, {"web": {"may_preempt": False}}),

@@ -32,8 +32,11 @@ def test_the_objects_and_the_dump_of_one_cluster_agree():
     dump = load(SPARK / "statedump.json")
     objects = load(SPARK / "kubectl.json", now=dump.now)
     assert (objects.queues, set(objects.nodes), objects.warnings) == (dump.queues, set(dump.nodes), ())
-    assert set(objects.allocations) == set(dump.allocations)
-    assert {ask.model_copy(update={"tolerations": ()}) for ask in objects.asks} == set(dump.asks)
+    # A dump shows neither tolerations nor whether a pod has a controller.
+    assert {pod.replace(tolerations=(), restarts=True) for pod in objects.allocations} == set(
+        dump.allocations
+    )
+    assert {ask.replace(tolerations=(), restarts=True) for ask in objects.asks} == set(dump.asks)
 
 
 def test_yaml_lists_and_separate_documents_read_like_json(tmp_path):
@@ -209,29 +212,50 @@ def test_which_nodes_an_ask_may_use(fields, usable):
     ] == usable
 
 
+def requiring(kind, **term):
+    return {"affinity": {kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}
+
+
+def spreading(**term):
+    return {"topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule", "labelSelector": {}} | term]}
+
+
+def selecting(**test):
+    return requiring(
+        "podAntiAffinity", topologyKey="z", labelSelector={"matchExpressions": [{"key": "a"} | test]}
+    )
+
+
 @pytest.mark.parametrize(
-    ("fields", "word"),
+    ("fields", "words"),
     [
-        (
-            {"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{}]}}},
-            "pod affinity",
-        ),
-        ({"topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule"}]}, "topology spread"),
-        ({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]}, "volumes"),
-        ({"containers": [container() | {"ports": [{"hostPort": 80}]}]}, "host ports"),
-        (
-            {
-                "volumes": [{"name": "token", "projected": {}}],
-                "topologySpreadConstraints": [{"whenUnsatisfiable": "ScheduleAnyway"}],
-            },
-            None,
-        ),
+        (requiring("podAffinity"), "topologyKey"),
+        (spreading(maxSkew=1), "topologyKey"),
+        (spreading(topologyKey="z", maxSkew=0), "skew"),
+        (selecting(operator="In"), "needs values"),
+        (selecting(operator="Like", values=["x"]), "Like"),
+        ({"containers": [container() | {"ports": [{"hostPort": 70000}]}]}, "port"),
     ],
 )
-def test_constraints_that_are_not_modelled_warn_on_their_ask(fields, word):
-    asks = by_name(cluster(pod("p", **fields), pod("other")).asks)
-    assert warned(asks["p"], word) if word else not asks["p"].warnings
+def test_a_malformed_term_is_one_error_that_names_its_pod(fields, words):
+    with pytest.raises(InputError, match=f"(?i)team/p.*{words}"):
+        cluster(pod("p", **fields), pod("other"))
+
+
+def test_a_claim_that_was_not_listed_warns_on_its_ask():
+    volumes = [{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]
+    asks = by_name(
+        cluster(pod("p", volumes=volumes), pod("other", volumes=[{"name": "t", "projected": {}}])).asks
+    )
+    assert warned(asks["p"], "volumes that are not in the list")
     assert not asks["other"].warnings
+
+
+def test_a_spread_that_is_only_a_wish_is_no_constraint():
+    [ask] = cluster(
+        pod("p", **spreading(whenUnsatisfiable="ScheduleAnyway", topologyKey="z", maxSkew=1))
+    ).asks
+    assert (ask.constraints, ask.warnings) == (None, ())
 
 
 WEB = {"matchLabels": {"tier": "web"}}

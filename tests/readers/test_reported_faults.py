@@ -43,13 +43,24 @@ def test_a_reported_fault(case, tmp_path, monkeypatch):
     assert [words for words in expected.get("never_says", ()) if words.lower() in said] == []
 
 
-@pytest.mark.parametrize("form", ["kubectl", "statedump"])
-@pytest.mark.parametrize("case", lines("whole-scheduler"), ids=lambda case: case["name"])
+@pytest.mark.parametrize(
+    ("case", "form"),
+    [
+        pytest.param(case, form, id=f"{case['name']}-{form}")
+        for case in lines("whole-scheduler")
+        for form in ("kubectl", "statedump")
+        # A dump shows neither ports nor spread.
+        if form == "kubectl" or not case["name"].startswith(("port-", "spread-"))
+    ],
+)
 def test_what_the_whole_scheduler_did(case, form):
-    ours = compare(load(case[form], now=case["now"]), ask=case["ask"]).heuristic
+    both = compare(load(case[form], now=case["now"]), ask=case["ask"])
+    ours = both.heuristic
     if (case["name"], form) == ("plain-taint-broad-selector", "statedump"):
         assert warned(ours, "assumed to tolerate")
         return
+    if ours.victims:
+        assert (both.verdict == "short") == (not case["started"])
     node = next(iter(ours.placements.values()), None)
     victims = sorted(victim.title for victim in ours.victims)
     assert {"status": ours.status, "node": node, "victims": victims} == case["yunikorn"]

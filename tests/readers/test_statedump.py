@@ -298,13 +298,15 @@ def test_tolerations_are_assumed_only_with_a_reason(dump):
 def test_affinity_is_read_from_the_pod_cache(dump):
     term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["worker-2"]}]}
     repelling = {
-        "podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "z"}]}
+        "podAntiAffinity": {
+            "requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "z", "labelSelector": {}}]
+        }
     }
     cache(dump)["pods"]["serving/ranker-1"]["affinity"] = required_affinity(term) | repelling
     snapshot = load(dump)
     ask = by_name(snapshot.asks)["ranker-1"]
     assert [node.id for node in snapshot.nodes if ask.selects(node)] == ["worker-2"]
-    assert warned(ask, "pod anti-affinity")
+    assert [term.topology_key for term in ask.constraints.anti_affinity] == ["z"]
 
 
 def test_a_wrong_type_is_refused_with_its_place(dump):
@@ -317,7 +319,7 @@ def test_a_wrong_type_is_refused_with_its_place(dump):
 
 def test_the_benchmarks_dump_holds_its_cluster(tmp_path):
     original = load(SPARK / "statedump.json")
-    write_statedump(original.to_native(), tmp_path / "dump.json")
+    write_statedump(original, tmp_path / "dump.json")
     again = load(tmp_path / "dump.json")
 
     def facts(snapshot):

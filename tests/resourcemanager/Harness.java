@@ -84,7 +84,7 @@ public class Harness {
     manager.init(conf);
     manager.start();
     managers.add(manager);
-    if (rm == null && command.has("id")) {
+    if (command.path("id").asText().equals("active")) {
       var request = new StateChangeRequestInfo(RequestSource.REQUEST_BY_USER);
       manager.getRMContext().getRMAdminService().transitionToActive(request);
     }

@@ -67,7 +67,7 @@ class Harness:
     @contextmanager
     def cluster(self, site, capacity, nodes, *, standby=False):
         """Yields the URL of the ResourceManager, or of its standby. `nodes` are memory and cores."""
-        names = ["one", "two"] if standby else [""]
+        names = ["active", "standby"] if standby else [""]
         ports = iter(free_ports(len(ADDRESSES) * len(names)))
         own = {
             f"{RM}{key}.{name}".rstrip("."): f"127.0.0.1:{next(ports)}" for name in names for key in ADDRESSES
@@ -75,15 +75,17 @@ class Harness:
         if standby:
             own |= {
                 RM + "ha.enabled": "true",
-                RM + "ha.rm-ids": "one,two",
+                RM + "ha.rm-ids": "active,standby",
                 RM + "ha.automatic-failover.enabled": "false",
             }
         (self.folder / "yarn-site.xml").write_text(as_xml(SITE | own | site))
         (self.folder / "capacity-scheduler.xml").write_text(as_xml(capacity))
         with ExitStack() as stack:
             stack.callback(self.do, "stop")
-            for name in names:
-                self.do("start", **({"id": name} if name else {}))
+            self.do("start", **({"id": "active"} if standby else {}))
+            if standby:
+                # Two in one Java process would share their web pages.
+                stack.enter_context(harness(self.folder)).do("start", id="standby")
             for port, (memory, cores) in enumerate(nodes, 9001):
                 url, _ = stack.enter_context(replaying(partial(self._node_manager, f"127.0.0.1:{port}")))
                 self.do("node", port=port, http=int(url.rpartition(":")[2]), memory=memory, cores=cores)
@@ -105,7 +107,7 @@ def harness(folder):
         REPOSITORY / "tests/resourcemanager/Harness.java",
     ]
     with (
-        (folder / "harness.log").open("w") as log,
+        (folder / "harness.log").open("a") as log,
         subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True, cwd=folder
         ) as process,

@@ -24,11 +24,12 @@ from preemption_planner.models.readers.yarn.configuration import (
 from preemption_planner.models.readers.yarn.queues import Leaf, QueueMaker
 from preemption_planner.models.readers.yarn.resources import CORE, MEGABYTE, MEMORY, amounts_of
 from preemption_planner.models.snapshot import MOST_QUEUES, Snapshot, lineage
-from preemption_planner.models.yarn import YarnSettings
+from preemption_planner.models.yarn import YarnSettings, single
 
 UNSEEN = "the API does not show capacity-scheduler.xml: assumed no preemption settings there (see --queues)"
 _SHARE = re.compile(r"(-?[0-9]{1,15}(?:\.[0-9]{0,15})?|\.[0-9]{1,15})\s*(w|%|[kKMGTP]i?|)")
 # For one type: `%`, `w` or `` for an amount, and the figure.
+Figures = Mapping[str, Fraction | int]
 Share = tuple[str, Fraction]
 
 
@@ -69,7 +70,7 @@ def _shares(text: str, kinds: Sequence[str]) -> dict[str, Share]:
     return shares
 
 
-def _divided(amount: int, shares: Sequence[Share]) -> list[Fraction]:
+def _divided(amount: Fraction | int, shares: Sequence[Share]) -> list[Fraction]:
     """Amounts come first, scaled down if need be; then percentages of the rest; then weights."""
     sums = {unit: sum((n for own, n in shares if own == unit), Fraction(0)) for unit in ("", "%", "w")}
     rest = max(amount - sums[""], Fraction(0))
@@ -107,13 +108,16 @@ class _Tree:
                 "100" if re.fullmatch(r"-1(\.0*)?", text) and key != "capacity" else text, self._kinds
             )
 
-    def queues(self, path: str, guaranteed: Mapping[str, int], most: Mapping[str, int]) -> Iterator[Queue]:
+    def queues(self, path: str, guaranteed: Figures, most: Figures) -> Iterator[Queue]:
         children = [
             f"{path}.{name}"
             for name in dict.fromkeys(map(str.strip, self._text(path, "queues").split(",")))
             if name
         ]
-        yield self._maker.queue(path, guaranteed, most, None if children else self._leaf(path))
+        total = self._maker.total
+        yield self._maker.queue(
+            path, _whole(guaranteed, total), _whole(most, total), None if children else self._leaf(path)
+        )
         shares = [self._limits(child, "capacity", "0") for child in children]
         percents = sum(own[MEMORY][1] for own in shares if MEMORY in own and own[MEMORY][0] == "%")
         is_all_percent = bool(children) and all(own.get(MEMORY, ("",))[0] == "%" for own in shares)
@@ -125,9 +129,7 @@ class _Tree:
         for number, child in enumerate(children):
             ceilings = self._limits(child, "maximum-capacity", "100")
             own = {k: _divided(n, [ceilings[k]])[0] if k in ceilings else n for k, n in most.items()}
-            yield from self.queues(
-                child, _whole({kind: part[number] for kind, part in parts.items()}), _whole(own)
-            )
+            yield from self.queues(child, {kind: part[number] for kind, part in parts.items()}, own)
 
     def _inherited(self, path: str, key: str) -> bool:
         is_set = False
@@ -156,10 +158,13 @@ class _Tree:
         )
 
 
-def _whole(amounts: Mapping[str, Fraction | int]) -> dict[str, int]:
-    """Rounded down to megabytes and cores."""
-    units = {MEMORY: MEGABYTE, CPU: CORE}
-    return {kind: int(n // units.get(kind, 1)) * units.get(kind, 1) for kind, n in amounts.items()}
+def _whole(amounts: Figures, total: Mapping[str, int]) -> dict[str, int]:
+    """As parts of the cluster that YARN holds in 32 bits, rounded down to megabytes and cores."""
+    whole = {}
+    for kind, amount in amounts.items():
+        unit = {MEMORY: MEGABYTE, CPU: CORE}.get(kind, 1)
+        whole[kind] = int(total[kind] // unit * single(float(amount / (total[kind] or 1)))) * unit
+    return whole
 
 
 def with_capacities(snapshot: Snapshot, config: CapacityConfig) -> Snapshot:

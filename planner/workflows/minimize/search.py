@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 
-from preemption_planner.comparison.registry import UserHeuristic, heuristic_on
+from preemption_planner.comparison.registry import OWN_SCHEDULER, UserHeuristic, heuristic_on
 from preemption_planner.comparison.verdicts import compare_with, decision_of
 from preemption_planner.heuristics.protocol import Heuristic
 from preemption_planner.models.errors import InputError
@@ -30,7 +30,7 @@ def minimize(
     node: str | None = None,
     queue: str | None = None,
     asks: Sequence[str] | None = None,
-    heuristic: str | UserHeuristic | None = None,
+    heuristic: str | UserHeuristic = OWN_SCHEDULER,
     options: Mapping[str, object] | None = None,
     objective: str = "victims",
     time_limit: float = 10,
