@@ -107,7 +107,7 @@ def _write(path: Path, constrained: bool, nodes: int) -> None:
         _pod(ask | {"id": name}, {"tier": "1"}, spec if constrained else {}) for name, spec in ASKS.items()
     ]
     for name, spec in (("apart", anti_affinity(HOST, app="apart")), ("even", spread(ZONE, app="even"))):
-        small = ask | {"app": name, "resources": {"cpu": 4, "memory": "16Gi"}}
+        small = ask | {"app": name, "resources": {"cpu": 8, "memory": "32Gi"}}
         items += [_pod(small | {"id": f"{name}-{n}"}, {}, spec if constrained else {}) for n in range(GANG)]
     path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
 

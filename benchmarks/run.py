@@ -25,6 +25,7 @@ BENCHMARKS = {
     "long-runs": ("over_time", "long_runs"),
     "watch": ("watching", "keeping_up"),
     "long-watch": ("watching", "long_watch"),
+    "resource-manager": ("resource_manager_read", "main"),
     "report": ("report_scaling", "main"),
 }
 
