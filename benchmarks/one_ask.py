@@ -134,7 +134,9 @@ def _load_and_compare(document: Any, question: Any) -> None:
 
 def small_cases() -> None:
     cases = [entry.unpack() for entry in entries_of("recorded")]
-    median = 1000 * statistics.median(timed(_load_and_compare, *case)[1] for case in cases)
+    median = 1000 * statistics.median(
+        timed(_load_and_compare, case.content, case.question)[1] for case in cases
+    )
     show(
         "a recorded case, load and compare",
         f"median {median:.1f} ms of {len(cases):,}",

@@ -511,6 +511,7 @@ def test_a_heuristic_that_did_not_lose_has_no_cause():
     assert outcome(sketch(4, [], web(4)), **WEB) == ("agreed", None)
 
 
+@pytest.mark.thorough
 def test_every_recorded_loss_is_traced_to_a_step_with_figures():
     losses = [case for case in recorded() if case.get("verdict") in ("missed", "short", "illegal", "excess")]
     causes = {case["name"]: outcome(case["snapshot"], **case["question"])[1] for case in losses}

@@ -52,6 +52,7 @@ def merged(base, lines):
     return base | lines | blocks | ({"queues": list(children.values())} if children else {})
 
 
+@pytest.mark.thorough
 def test_the_lines_of_a_remedy_pass_lint_once_merged():
     tried = 0
     for case in [case for case in recorded() if case["optimum"]["status"] == "blocked"][::6]:
@@ -72,6 +73,7 @@ def test_the_lines_of_a_remedy_pass_lint_once_merged():
 
 
 @pytest.mark.parametrize("about", ["ask", "asks", "node", "queue"])
+@pytest.mark.thorough
 def test_every_loss_has_a_cause_with_terminating_pods_and_older_releases(about):
     for seed in range(30):
         raw, question = small_case(seed, about, ["terminating", "applications"])

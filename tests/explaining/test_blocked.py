@@ -78,7 +78,7 @@ def assert_explained(snapshot, question, smallest=True):
     return why
 
 
-@pytest.mark.parametrize("part", range(PARTS))
+@pytest.mark.parametrize("part", [0, *(pytest.param(n, marks=pytest.mark.thorough) for n in range(1, PARTS))])
 def test_every_recorded_blocked_case_has_needed_reasons_and_smallest_remedies_that_work(part):
     cases = [case for case in recorded() if case["optimum"]["status"] == "blocked"]
     assert len(cases) == 797
@@ -99,6 +99,7 @@ def test_no_smaller_set_of_any_rules_blocks():
 
 
 @pytest.mark.parametrize("about", ["ask", "node", "queue", "asks"])
+@pytest.mark.thorough
 def test_generated_cases_with_gangs_budgets_and_shares_are_explained(about):
     blocked = 0
     for seed in range(400):
@@ -142,6 +143,7 @@ def test_remedies_that_time_cuts_short_still_work_and_say_so(monkeypatch):
 
 
 @pytest.mark.parametrize("about", ["ask", "node", "queue", "asks"])
+@pytest.mark.thorough
 def test_reasons_that_time_cuts_short_name_only_rules_that_apply(about, monkeypatch):
     def undecided(oracle, request, waived):
         oracle.unsure = True

@@ -152,6 +152,7 @@ def test_each_victim_has_its_grounds_and_what_would_be_short():
     assert told["mid"].allowed.endswith("it opted out, but no cheaper plan exists")
 
 
+@pytest.mark.thorough
 def test_every_recorded_victim_is_needed_and_every_loss_has_a_cause():
     for case in [case for case in recorded() if case["optimum"]["status"] == "preempt"][::3]:
         found = explain(load(case["snapshot"]), **case["question"])

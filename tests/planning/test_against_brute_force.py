@@ -34,6 +34,7 @@ def test_the_checker_accepts_exactly_the_legal_plans(about):
         *((about, ["applications", "limits"]) for about in ("ask", "asks")),
     ],
 )
+@pytest.mark.thorough
 def test_terminating_pods_and_application_limits(about, always):
     found = [assert_best(Judged(seed, about, always)) for seed in range(100)]
     assert {plan.status for plan in found} == {"fits", "preempt", "blocked"}

@@ -10,7 +10,14 @@ from preemption_planner import anonymize, compare, load, plan
 
 
 @pytest.mark.parametrize(("about", "cases"), [("ask", 250), ("asks", 80)])
-@pytest.mark.parametrize("kinds", [*([kind] for kind in KINDS), KINDS, KINDS[1:4]], ids="+".join)
+@pytest.mark.parametrize(
+    "kinds",
+    [
+        KINDS,
+        *(pytest.param(some, marks=pytest.mark.thorough) for some in (*([k] for k in KINDS), KINDS[1:4])),
+    ],
+    ids="+".join,
+)
 def test_the_plan_is_the_best_of_all(about, cases, kinds):
     first = 1000 * len(str(kinds))
     statuses = {assert_best(Judged(seed, about, (), kinds)).status for seed in range(first, first + cases)}

@@ -18,6 +18,7 @@ THREE_WAYS = sketch([node(name, 4) for name in ("n1", "n2", "n3")], PODS, [ask("
 
 
 @pytest.mark.parametrize("about", ["ask", "node", "queue"])
+@pytest.mark.thorough
 def test_it_is_the_brute_forces(about):
     trades = 0
     for case in (Judged(seed, about) for seed in range(150)):

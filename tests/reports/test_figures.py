@@ -32,6 +32,7 @@ def crowded(*sizes, ask=4):
     }
 
 
+@pytest.mark.thorough
 def test_the_recorded_cases_give_the_recorded_figures(run):
     document = json.loads(run("report", "recorded", "--format", "json").stdout)
     summary = document["summary"]

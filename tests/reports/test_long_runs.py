@@ -73,6 +73,7 @@ def test_nothing_but_bad_cases_is_bad_input(dataset, run):
 
 
 @pytest.mark.parametrize("stop", ["interrupt", "kill"])
+@pytest.mark.thorough
 def test_a_stopped_run_resumes_with_nothing_lost_or_redone(sample, dataset, start, tmp_path, stop):
     log, gate, hung = tmp_path / "log", tmp_path / "gate", tmp_path / "log.hung"
     command = ["report", dataset(marked(sample[:10], hang=6)), "--heuristic", UNRULY, "--format", "json"]

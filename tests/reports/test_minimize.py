@@ -44,6 +44,7 @@ def assert_minimal(snapshot, question, **settings):
 
 
 @pytest.mark.parametrize("case", LOSSES[::10], ids=lambda case: case["name"])
+@pytest.mark.thorough
 def test_every_tenth_recorded_loss_becomes_minimal(case):
     small = assert_minimal(case["snapshot"], case["question"])
     assert len(small["allocations"]) <= 6 and len(small["nodes"]) <= 3
