@@ -138,7 +138,7 @@ def _content(source: object, ca_file: Location | None, progress: Progress) -> tu
 
 
 def _download(url: str, ca_file: Location | None, progress: Progress) -> tuple[str, object]:
-    from preemption_planner.models.readers.statedump.scheduler_url import NoDump, fetch, shown
+    from preemption_planner.models.readers.scheduler_url import NoDump, fetch, shown
     from preemption_planner.models.readers.yarn.fetching import fetch_replies, names_a_resource_manager
 
     if names_a_resource_manager(url) and (replies := fetch_replies(url, ca_file, progress)):
@@ -153,7 +153,7 @@ def _download(url: str, ca_file: Location | None, progress: Progress) -> tuple[s
 
 def downloaded(text: str, name: str) -> Mapping[str, Any]:
     """A server's reply, which is the server's fault if it is no snapshot."""
-    from preemption_planner.models.readers.statedump.scheduler_url import without_token
+    from preemption_planner.models.readers.scheduler_url import without_token
 
     try:
         document = parsed(text, name)

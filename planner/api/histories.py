@@ -52,7 +52,7 @@ def watch(
 
     `metrics` is a `HOST:PORT` to serve them on. `found` hears of each preemption, and `log` of trouble.
     """
-    from preemption_planner.models.readers.statedump.scheduler_url import SchedulerClient
+    from preemption_planner.models.readers.scheduler_url import SchedulerClient
     from preemption_planner.watching.metrics import Metrics
     from preemption_planner.watching.retention import Retention
     from preemption_planner.watching.store import writing

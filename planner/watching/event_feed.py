@@ -9,7 +9,7 @@ import msgspec
 
 from preemption_planner.models.errors import InputError, ServerError
 from preemption_planner.models.readers.events import Change, EventRecord, Kind, Page, change_in
-from preemption_planner.models.readers.statedump.scheduler_url import SchedulerClient, without_token
+from preemption_planner.models.readers.scheduler_url import SchedulerClient, without_token
 from preemption_planner.models.readers.text.shapes import shaped
 
 PATH = "/ws/v1/events/batch"

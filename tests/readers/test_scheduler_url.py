@@ -10,8 +10,8 @@ from cases import SPARK
 from replay import replaying
 
 from preemption_planner.models.errors import InputError, ServerError
+from preemption_planner.models.readers import scheduler_url
 from preemption_planner.models.readers.loading import load
-from preemption_planner.models.readers.statedump import scheduler_url
 
 DUMP = (SPARK / "statedump.json").read_bytes()
 TOKEN = "test-token-" + "0123456789" * 12

@@ -27,8 +27,11 @@ def acl_entries(acl: str, *, valid: bool = True) -> list[list[str]]:
     ]
 
 
+_kept_entries = lru_cache(1024)(acl_entries)
+
+
 def acl_admits(acl: str, user: str, groups: Sequence[str]) -> bool:
-    users, named = acl_entries(acl)
+    users, named = _kept_entries(acl)
     return not {"*", user}.isdisjoint(users) or not {"*", *groups}.isdisjoint(named)
 
 

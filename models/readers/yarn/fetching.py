@@ -12,7 +12,7 @@ from urllib.parse import quote
 import httpx
 
 from preemption_planner.models.errors import InputError, ServerError
-from preemption_planner.models.readers.statedump.scheduler_url import SchedulerClient, shown, without_token
+from preemption_planner.models.readers.scheduler_url import SchedulerClient, shown, without_token
 from preemption_planner.models.readers.text.documents import Location, parse_text
 from preemption_planner.models.readers.yarn.cluster import LIVE_STATES
 from preemption_planner.models.readers.yarn.configuration import is_xml
