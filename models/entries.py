@@ -177,7 +177,7 @@ class Allocation(Pod):
         shared = {name: getattr(self, name) for name in Pod.model_fields}
         tolerations = self.tolerations or [Toleration(**dict(taint)) for taint in taints]
         own = {"required_node": self.node if self.pinned else None, "tolerations": tolerations}
-        return Ask(**shared | own | fields)
+        return Ask.model_validate(shared | own | fields)
 
 
 class LogEntry(Record):
@@ -215,7 +215,7 @@ class Ask(Pod):
     def running_on(self, node: str, **fields: Any) -> Allocation:
         """The allocation that it becomes when it starts."""
         shared = {name: getattr(self, name) for name in Pod.model_fields}
-        return Allocation(**shared | {"node": node, "pinned": bool(self.required_node)} | fields)
+        return Allocation.model_validate(shared | {"node": node, "pinned": bool(self.required_node)} | fields)
 
     def repelled_by(self, node: Node) -> list[Taint]:
         """The node's taints that keep it off."""

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Self, TypeVar, dataclass_transform, get_args
 
 from pydantic import (
     BaseModel,
     ConfigDict,
+    Field,
     ValidationError,
 )
 from pydantic._internal._model_construction import ModelMetaclass
@@ -18,6 +19,8 @@ class InvalidValue(InputError, ValueError):
     """A model was given a bad value. It is a `ValueError` too, as programs expect of a constructor."""
 
 
+# mypy does not inherit this from pydantic's metaclass, and would let constructors take anything.
+@dataclass_transform(kw_only_default=True, field_specifiers=(Field,))
 class _Constructor(ModelMetaclass):
     # Not `__init__`, which pydantic would then call for every nested entry of a large snapshot.
     def __call__(cls: Any, /, **fields: Any) -> Any:

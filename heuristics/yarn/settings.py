@@ -25,5 +25,5 @@ class Settings(YarnSettings):
         stated = {name: getattr(self, name) for name in self.model_fields_set}
         if own is None and stated.keys() & {"total_preemption_per_round", "natural_termination_factor"}:
             # Callers have always given these to get one round of that size.
-            return Settings(**{"rounds": 1} | stated)
+            return Settings.model_validate({"rounds": 1} | stated)
         return Settings(**(own.model_dump(exclude_defaults=True) if own else {}) | stated)

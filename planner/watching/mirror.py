@@ -208,10 +208,10 @@ class Mirror:
         self.unseen.add(change.pod)
         sibling = self._siblings.get(change.app)
         fields = {name: getattr(sibling, name) for name in _FROM_SIBLING} if sibling else {}
-        queue = fields.get("queue") or change.queue or self._queue_of.get(change.app, UNKNOWN_QUEUE)
+        fields["queue"] = fields.get("queue") or change.queue or self._queue_of.get(change.app, UNKNOWN_QUEUE)
         size = dumped_amounts({name: amount for name, amount in change.size.items() if amount})
         return Ask(
-            **fields | {"queue": queue},
+            **fields,
             id=change.pod,
             app=change.app or change.pod,
             resources=size,

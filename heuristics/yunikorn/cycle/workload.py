@@ -106,7 +106,7 @@ class WorkloadClock(Clock):
         if isinstance(pod, Allocation):
             return pod.pending(state.nodes[state.node_number[pod.node]].taints, **anew)
         fresh = ("reserved_node", "triggered_preemption", "replaces_placeholder", "allocation_log")
-        return Ask(**{name: value for name, value in pod if name not in fresh} | anew)
+        return Ask.model_validate({name: value for name, value in pod if name not in fresh} | anew)
 
     def _follow(self, move: Move) -> None:
         super()._follow(move)

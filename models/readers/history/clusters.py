@@ -28,8 +28,8 @@ class Inventory:
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> Self:
-        empty = Snapshot(
-            **dict(snapshot) | dict.fromkeys([*_SECTIONS, "budgets", "arrivals"], ()) | {"now": 0}
+        empty = Snapshot.model_validate(
+            dict(snapshot) | dict.fromkeys([*_SECTIONS, "budgets", "arrivals"], ()) | {"now": 0}
         )
         sections = (
             {getattr(entry, key): entry for entry in getattr(snapshot, name)}
@@ -45,7 +45,7 @@ class Inventory:
 
     def snapshot(self) -> Snapshot:
         sections = {name: tuple(getattr(self, name).values()) for name in _SECTIONS}
-        return Snapshot(**dict(self.settings) | sections | {"now": self.now})
+        return Snapshot.model_validate(dict(self.settings) | sections | {"now": self.now})
 
     def share_with(self, other: "Inventory") -> None:
         """Take the other's entries where they are equal, so that a difference is found by identity."""

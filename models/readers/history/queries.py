@@ -46,7 +46,7 @@ class Query:
     def __init__(self, database: sqlite3.Connection, wanted: Wanted) -> None:
         self._database = database
         self._start, self._end = database.execute("SELECT start, now FROM progress").fetchone()
-        self._values = {
+        self._values: dict[str, Any] = {
             name: value.encode(errors="replace").decode() if isinstance(value, str) else value
             for name, value in vars(wanted).items()
         }

@@ -149,8 +149,9 @@ def _runs(entry: Entry, workload: Snapshot, seconds: int | None, settings: Setti
     run_side_by_side(simulations, seconds)
     if stopped := next((each for each in simulations if each.stopped), None):
         raise InputError(f"{stopped.name} was {stopped.stopped}")
-    named = {"name": _encodable(entry.name), "family": _encodable(entry.family)}
-    return Answers(runs=[CaseRun(**dict(each.result(with_events=False)), **named) for each in simulations])
+    name, family = _encodable(entry.name), _encodable(entry.family)
+    runs = (each.result(with_events=False) for each in simulations)
+    return Answers(runs=[CaseRun(**dict(run), name=name, family=family) for run in runs])
 
 
 def _open(state: ClusterState, together: bool) -> list[Question]:
