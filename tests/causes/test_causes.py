@@ -528,6 +528,7 @@ def test_in_generated_clusters_every_loss_of_one_ask_is_traced_to_a_step():
 
 
 @pytest.mark.parametrize("heuristic", ["yunikorn", "yunikorn-3501", "yarn"])
+@pytest.mark.thorough
 def test_every_loss_on_many_asks_has_a_cause(heuristic):
     compared = [outcome(small_case(seed, "asks")[0], asks="all", heuristic=heuristic) for seed in range(60)]
     losses = [cause for verdict, cause in compared if verdict not in ("agreed", "optimal")]

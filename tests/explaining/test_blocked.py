@@ -78,7 +78,8 @@ def assert_explained(snapshot, question, smallest=True):
     return why
 
 
-@pytest.mark.parametrize("part", [0, *(pytest.param(n, marks=pytest.mark.thorough) for n in range(1, PARTS))])
+@pytest.mark.parametrize("part", range(PARTS))
+@pytest.mark.thorough
 def test_every_recorded_blocked_case_has_needed_reasons_and_smallest_remedies_that_work(part):
     cases = [case for case in recorded() if case["optimum"]["status"] == "blocked"]
     assert len(cases) == 797

@@ -32,13 +32,16 @@ def differences(planner):
     return len(cases), wrong
 
 
-@pytest.mark.parametrize("few_nodes", [0, 100], ids=["with bounds", "without bounds"])
+@pytest.mark.parametrize(
+    "few_nodes", [0, pytest.param(100, marks=pytest.mark.thorough)], ids=["with bounds", "without bounds"]
+)
 def test_every_recorded_answer(monkeypatch, few_nodes):
     monkeypatch.setattr(node_choice, "FEW_NODES", few_nodes)
     assert differences("yunikorn") == (2093, [])
 
 
 @pytest.mark.parametrize("release", ["1.6", "1.7", "1.8"])
+@pytest.mark.thorough
 def test_every_recorded_answer_of_an_older_release(monkeypatch, release):
     monkeypatch.setattr(node_choice, "FEW_NODES", 0 if release == "1.7" else 100)
     assert differences(f"yunikorn-{release}") == (1900, [])

@@ -46,6 +46,7 @@ def test_no_node_beats_its_bound_and_none_with_a_plan_is_dropped(release):
     assert min(planned, dropped) > 200
 
 
+@pytest.mark.thorough
 def test_the_pruned_search_equals_the_full_one_for_asks_in_turn(monkeypatch):
     preempting = 0
     for seed in range(120):

@@ -60,7 +60,7 @@ def answers(state, question):
     return best.status, best.proven, best.cost.victims, best.cost.opt_out, len(best.placements), theirs
 
 
-@pytest.mark.parametrize("about", ["ask", "node", "queue", "asks"])
+@pytest.mark.parametrize("about", ["ask", "node", "queue", pytest.param("asks", marks=pytest.mark.thorough)])
 def test_after_any_steps_the_answers_are_those_of_a_fresh_index(about):
     evicting = 0
     for seed in range(40):

@@ -14,6 +14,7 @@ def test_the_plan_is_the_best_of_all(about, always):
     assert {"preempt", "blocked"} <= statuses or about == "node"
 
 
+@pytest.mark.thorough
 def test_no_ask_borrows_the_exemptions_of_one_that_requires_its_node():
     cases = [Judged(seed, "asks", ("required", "budgets", "floors")) for seed in range(150)]
     for case in cases:

@@ -24,7 +24,7 @@ def test_the_plan_is_the_best_of_all(about, cases, kinds):
     assert statuses == {"fits", "preempt", "blocked"}
 
 
-@pytest.mark.parametrize("about", ["ask", "asks"])
+@pytest.mark.parametrize("about", ["ask", pytest.param("asks", marks=pytest.mark.thorough)])
 def test_with_gangs_and_maximums_victims_elsewhere_can_do_harm(about):
     cases = (
         Judged(seed, about, ("gangs", "ask gangs", "max", "terminating"), KINDS[1:]) for seed in range(120)
@@ -38,7 +38,7 @@ def test_the_checker_accepts_exactly_the_legal_plans(about):
     assert {None, "filter"} <= objections
 
 
-@pytest.mark.parametrize("about", ["ask", "asks"])
+@pytest.mark.parametrize("about", ["ask", pytest.param("asks", marks=pytest.mark.thorough)])
 def test_every_loss_has_a_cause_and_anonymizing_changes_nothing(about):
     for seed in range(60):
         case = Judged(seed, about, (), KINDS)
@@ -80,7 +80,9 @@ def all_serve(case, placed, victims):
 
 
 @pytest.mark.parametrize("about", ["ask", "node", "queue", "asks"])
-@pytest.mark.parametrize("kinds", [["host_ports"], KINDS], ids="+".join)
+@pytest.mark.parametrize(
+    "kinds", [pytest.param(["host_ports"], marks=pytest.mark.thorough), KINDS], ids="+".join
+)
 def test_as_few_victims_as_possible_are_displaced(about, kinds):
     moved = 0
     for seed in range(50 if about == "asks" else 100):

@@ -65,7 +65,7 @@ def assert_honest(case, ticks):
     return found
 
 
-@pytest.mark.parametrize("about", ["ask", "node", "queue", "asks"])
+@pytest.mark.parametrize("about", ["ask", "node", "queue", pytest.param("asks", marks=pytest.mark.thorough)])
 def test_a_plan_cut_short_is_legal_and_its_bound_holds(about):
     cases = [Judged(seed, about) for seed in range(500, 540)]
     assert {assert_honest(case, ticks).proven for case in cases for ticks in (0, 8, 40)} == {True, False}

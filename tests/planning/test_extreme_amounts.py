@@ -1,5 +1,6 @@
 """Amounts from one byte to petabytes in one cluster, where floats or rounding would cost the proof."""
 
+import pytest
 from brute_force import Cluster
 from brute_force_asks import Placing
 from hypothesis import given, settings
@@ -35,6 +36,7 @@ def clusters(draw):
     return sketch([node("n1", summed(sizes))], pods, [ask("web", wanted, created=0)], queues)
 
 
+@pytest.mark.thorough
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(clusters(), st.sampled_from(OBJECTIVES))
 def test_the_plan_is_exact_to_the_byte(raw, objective):

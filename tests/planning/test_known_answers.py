@@ -19,7 +19,7 @@ def test_all_the_recorded_cases_are_bundled():
     assert (len(recorded()), sum("verdict" in case for case in recorded())) == (2193, 2093)
 
 
-@pytest.mark.parametrize("part", range(PARTS))
+@pytest.mark.parametrize("part", [0, *(pytest.param(n, marks=pytest.mark.thorough) for n in range(1, PARTS))])
 def test_every_recorded_optimum_is_proven_and_every_verdict_matches(part):
     wrong = []
     for case in recorded()[part::PARTS]:

@@ -89,6 +89,7 @@ def test_together_is_never_worse_than_one_by_one():
         assert_no_worse_than_one_by_one(Judged(seed, "asks"))
 
 
+@pytest.mark.thorough
 def test_together_beats_one_by_one_on_a_full_cluster():
     snapshot = load(large_cluster.snapshot(60, 1, 16))
     found = plan(snapshot, asks="all", time_limit=600)

@@ -88,6 +88,7 @@ def test_every_format_of_a_report_has_the_workloads_beside_other_cases(workload,
     assert "Entitled wait" in (tmp_path / "r.html").read_text()
 
 
+@pytest.mark.thorough
 def test_the_price_of_waiting_trades_evictions_against_waiting():
     cases = list(generate("reclaim", count=20, nodes=3))
     patient, eager = (

@@ -30,6 +30,7 @@ def answers(snapshot):
     ]
 
 
+@pytest.mark.thorough
 def test_anonymizing_keeps_the_answers():
     sources = [case["snapshot"] for case in (*recorded()[::12], *scenarios())]
     for source in (SPARK / "kubectl.json", *sources):
