@@ -1,5 +1,6 @@
 """What an ask requires of the pods around its node, and how evictions change that."""
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from functools import cached_property
@@ -22,7 +23,7 @@ from preemption_planner.models.rule_names import Rule
 NO_ROW = -1
 
 
-class Condition:
+class Condition(ABC):
     """Its *members* are the pods that it counts. `rows`, `nodes` and `gives` are by member.
 
     By node: `allowed` is false where no eviction could help. Elsewhere, members of the node's `domain`
@@ -70,8 +71,9 @@ class Condition:
         """By node, once these rows have gone."""
         return self.allowed & self._holds(~np.isin(self.rows, list(gone)))
 
+    @abstractmethod
     def _holds(self, staying: Mask) -> Mask:
-        raise NotImplementedError
+        """By node, with only these members left."""
 
     def could_hold(self, evictable: Mask) -> Mask:
         return self.allowed & (self.tally(self.gives * self.among(evictable)) >= self.need)
